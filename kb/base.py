@@ -1,0 +1,196 @@
+"""`KnowledgeBase`: the one door to a home. Heavy parts are imported by the methods that need them."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self
+
+from kb.errors import InputError, NotFoundError, StorageError
+from kb.home import Home, file_errors
+from kb.ids import to_repo
+from kb.results import BuildReport, Hits, ImportReport, Progress, ResolvedThread, no_progress
+from kb.store import Store
+from kb.threads import Thread
+
+if TYPE_CHECKING:
+    from kb.ranking.searcher import Searcher
+
+PathLike = str | os.PathLike[str]
+
+
+class KnowledgeBase:
+    """One home's threads and index. Share one instance between threads and asyncio tasks."""
+
+    def __init__(self, home: Home, store: Store, device: str | None = None) -> None:
+        """Use `KnowledgeBase.open`."""
+        self._home = home
+        self._store = store
+        self._device = device
+        self._searcher: Searcher | None = None
+        self._lock = threading.Lock()
+
+    @classmethod
+    def open(cls, home: PathLike | None = None, *, create: bool = False, device: str | None = None) -> Self:
+        """Open `home`, else `KB_HOME`, else the current folder if it has a kb.toml, else the user's data folder."""
+        place = Home.locate(home)
+        with file_errors(place.path):
+            if not create and not place.exists():
+                raise StorageError(f"There is no kb home at {place.path}; check the path, or open it with create=True.")
+            place.corpus.mkdir(parents=True, exist_ok=True)
+        return cls(place, Store(place.store_file), device)
+
+    def close(self) -> None:
+        self._searcher = None
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _ready(self) -> "Searcher":
+        with self._lock:
+            if self._searcher is None:
+                from kb.ranking.searcher import Searcher
+
+                self._searcher = Searcher(self._home, self._store, self._device)
+            return self._searcher
+
+    def warm(self) -> None:
+        """Load the index and the query encoder now, so that the first search is as fast as the rest."""
+        self._ready().warm()
+
+    def search(
+        self,
+        text: str,
+        k: int = 5,
+        repos: Iterable[str] = (),
+        labels: Iterable[str] = (),
+        since: datetime | str | None = None,
+        before: datetime | str | None = None,
+        exclude: Iterable[str] = (),
+        resolved_only: bool = True,
+        *,
+        explain: bool = False,
+    ) -> Hits:
+        """The threads with the same problem as `text`, best first, each with its answer if it has one."""
+        from kb.request import Request
+
+        request = Request.checked(text, k, repos, labels, since, before, exclude, resolved_only, explain)
+        return self._ready().search(request)
+
+    async def asearch(self, text: str, *args: Any, **options: Any) -> Hits:
+        """`search`, off the event loop."""
+        import asyncio
+
+        return await asyncio.to_thread(self.search, text, *args, **options)
+
+    def search_many(self, texts: Iterable[str], **options: Any) -> list[Hits]:
+        """`search` for each text with the same options, side by side."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        if isinstance(texts, str):
+            raise InputError("search_many takes a list of texts; use search for one.")
+        options = {name: tuple(value) if isinstance(value, Iterator) else value for name, value in options.items()}
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            return list(pool.map(lambda text: self.search(text, **options), texts))
+
+    def get(self, id_or_url: str) -> ResolvedThread:
+        """One thread with its `resolution` and `answer`. Needs no index."""
+        from kb.answers import resolve
+
+        thread = self._store.get(id_or_url)
+        if thread is None:
+            raise NotFoundError(f"{id_or_url!r} is not in this home; use an id or URL that a search shows.")
+        outcome = resolve(thread, self._store.get)
+        values = {each.name: getattr(thread, each.name) for each in fields(thread)} | {"fix_url": outcome.fix_url}
+        return ResolvedThread(**values, resolution=outcome.resolution, answer=outcome.answer)
+
+    def threads(self, repo: str | None = None) -> Iterator[Thread]:
+        """The stored threads, in a stable order."""
+        return self._store.threads(repo and to_repo(repo))
+
+    def status(self) -> dict[str, Any]:
+        """What the home holds and how current its index is: the JSON of `kb status --json`."""
+        from kb.indexing.manifest import index_status
+
+        counts = self._store.counts()
+        return {
+            "home": str(self._home.path),
+            "threads": sum(counts.values()),
+            "comments": self._store.comment_count(),
+            "repos": {repo: count for repo, count in counts.items() if repo},
+            "followed": list(self._home.settings().repos),
+            "index": index_status(self._home, self._store),
+        }
+
+    def add(self, threads: Iterable[Thread]) -> ImportReport:
+        """Store threads; `build` then makes them searchable."""
+        with self._home.writing():
+            return self._store.put(threads, revive=True)
+
+    def import_path(
+        self,
+        path: PathLike,
+        *,
+        encoding: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        repo: str | None = None,
+        progress: Progress = no_progress,
+    ) -> ImportReport:
+        """Store the threads of a file, a folder or an `hf://` dataset; `build` then makes them searchable.
+
+        `columns` maps our field names to a table's column names; `repo` serves rows that name no repository.
+        """
+        from kb.sources.importing import import_paths
+
+        with self._home.writing():
+            return import_paths(self._store, [path], encoding=encoding, columns=columns, repo=repo, progress=progress)
+
+    def sync(
+        self,
+        repo: str | None = None,
+        *,
+        since: datetime | str | None = None,
+        limit: int | None = None,
+        full: bool = False,
+        progress: Progress = no_progress,
+    ) -> ImportReport:
+        """Fetch a repository and follow it, or fetch all that are followed; `build` then makes them searchable."""
+        from kb.sources.github import sync
+
+        with self._home.writing():
+            return sync(self._home, self._store, repo, since=since, limit=limit, full=full, progress=progress)
+
+    def remove(self, ref: str) -> int:
+        """Take a thread or a repository out, and stop following it. Returns how many threads went."""
+        from kb.sources.github import unfollow
+
+        with self._home.writing():
+            was_followed = unfollow(self._home, self._store, ref)
+            count = self._store.remove(ref)
+        if not count and not was_followed:
+            raise NotFoundError(f"{ref!r} is no thread or repository of this home; `kb status` lists the repositories.")
+        return count
+
+    def build(
+        self,
+        *,
+        rebuild: bool = False,
+        model: str | None = None,
+        device: str | None = None,
+        vectors: bool = True,
+        ray: str | None = None,
+        progress: Progress = no_progress,
+    ) -> BuildReport:
+        """Take in the files dropped into corpus/, and bring the index up to date."""
+        from kb.indexing.build import BuildOptions, build
+        from kb.sources.importing import import_dropped
+
+        options = BuildOptions(rebuild=rebuild, model=model, device=device or self._device, vectors=vectors, ray=ray)
+        with self._home.writing():
+            imported = import_dropped(self._store, self._home.corpus, progress=progress)
+            return build(self._home, self._store, options, imported, progress)

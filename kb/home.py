@@ -1,0 +1,140 @@
+"""Where a knowledge base lives, its settings, and the lock that keeps it to one writer."""
+
+import os
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import IO, Self
+
+from kb.errors import InputError, StorageError
+
+LOCK_WAIT_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The contents of `kb.toml`."""
+
+    repos: tuple[str, ...] = ()  # followed by `kb sync`: "owner/repo", or a URL for another host
+    quote_repos: tuple[str, ...] = ()  # other repositories whose threads the bot may quote
+    model: str = "ibm-granite/granite-embedding-97m-multilingual-r2"
+    device: str = "auto"
+    tokenizer: str = "rjieba"
+    user_dict: str = ""  # a jieba dictionary, relative to the home
+
+
+@contextmanager
+def file_errors(path: Path) -> Iterator[None]:
+    """Turn the system's refusals (a full disk, no permission) into one sentence."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise StorageError(
+            f"Cannot use {error.filename or path}: {error.strerror or error}; "
+            "check its free space and permissions, then run the command again."
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file so that readers, and a crash, see either the old one or the whole new one."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def locate(cls, path: str | os.PathLike[str] | None = None) -> Self:
+        chosen = path or os.environ.get("KB_HOME") or ("." if Path("kb.toml").is_file() else None)
+        if chosen is None:
+            from platformdirs import user_data_path
+
+            chosen = user_data_path("kb", appauthor=False)
+        return cls(Path(chosen).expanduser().resolve())
+
+    @property
+    def corpus(self) -> Path:
+        return self.path / "corpus"
+
+    @property
+    def index(self) -> Path:
+        return self.path / "index"
+
+    @property
+    def store_file(self) -> Path:
+        return self.corpus / "threads.sqlite"
+
+    @property
+    def settings_file(self) -> Path:
+        return self.path / "kb.toml"
+
+    def exists(self) -> bool:
+        return self.corpus.is_dir() or self.settings_file.is_file()
+
+    def _settings_text(self) -> str:
+        try:
+            with file_errors(self.settings_file):
+                return self.settings_file.read_text(encoding="utf-8-sig") if self.settings_file.exists() else ""
+        except UnicodeDecodeError:
+            raise InputError(f"{self.settings_file} is not UTF-8; save it in that encoding.") from None
+
+    def settings(self) -> Settings:
+        try:
+            values = tomllib.loads(self._settings_text())
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{self.settings_file} is not valid TOML ({error}); correct that line.") from None
+        defaults = {each.name: each.default for each in fields(Settings)}
+        for name, value in values.items():
+            if name not in defaults:
+                raise InputError(f"{self.settings_file} has an unknown setting {name!r}; use {', '.join(defaults)}.")
+            if isinstance(defaults[name], tuple):
+                if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+                    raise InputError(f"{name} in {self.settings_file} must be a list of quoted texts.")
+                values[name] = tuple(value)
+            elif not isinstance(value, str):
+                raise InputError(f"{name} in {self.settings_file} must be a quoted text.")
+        return Settings(**values)
+
+    def save_setting(self, name: str, value: str | list[str]) -> None:
+        """Change one setting, keeping the user's comments and layout."""
+        import tomlkit
+
+        document = tomlkit.parse(self._settings_text())
+        document[name] = value
+        with file_errors(self.settings_file), replacing(self.settings_file) as file:
+            file.write(tomlkit.dumps(document).encode())
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the home for one writer. The system frees the lock when its process dies. Not re-entrant."""
+        from filelock import FileLock, Timeout
+
+        holder = self.corpus / ".writer"
+        lock = FileLock(self.corpus / ".lock", timeout=LOCK_WAIT_SECONDS)
+        with file_errors(self.path):
+            self.corpus.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                who = holder.read_text(encoding="utf-8") if holder.exists() else "another process"
+                raise StorageError(f"The home {self.path} is being written by {who}; try again when it ends.") from None
+            try:
+                holder.write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name!a})", encoding="utf-8")
+                yield
+            finally:
+                lock.release()

@@ -1,0 +1,5 @@
+"""The truth of a home: threads, comments and small records, in one SQLite file."""
+
+from kb.store.store import Store
+
+__all__ = ["Store"]

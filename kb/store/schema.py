@@ -1,0 +1,55 @@
+"""The store's format. Version N is what the first N migrations leave; a released one is never edited."""
+
+MIGRATIONS: list[list[str]] = [
+    [
+        """CREATE TABLE threads (
+            key INTEGER PRIMARY KEY AUTOINCREMENT,
+            digest INTEGER NOT NULL,  -- of all content, so that the index can tell what changed
+            id TEXT NOT NULL UNIQUE COLLATE NOCASE,
+            repo TEXT COLLATE NOCASE,
+            number,
+            kind TEXT NOT NULL,
+            url TEXT,
+            author TEXT,
+            association TEXT,
+            state TEXT,
+            state_reason TEXT,
+            created_at TEXT,
+            updated_at TEXT,
+            closed_at TEXT,
+            closed_by TEXT,
+            duplicate_of TEXT,
+            fix_url TEXT,
+            comment_count INTEGER,
+            labels TEXT NOT NULL,  -- JSON
+            reactions TEXT NOT NULL,  -- JSON
+            title TEXT NOT NULL,
+            body TEXT NOT NULL
+        )""",
+        "CREATE INDEX threads_by_digest ON threads (key, digest)",
+        "CREATE INDEX threads_by_repo ON threads (repo, number, id)",
+        "CREATE INDEX threads_by_url ON threads (url)",
+        """CREATE TABLE comments (
+            thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+            position INTEGER NOT NULL,
+            id TEXT,
+            url TEXT,
+            author TEXT,
+            association TEXT,
+            created_at TEXT,
+            updated_at TEXT,
+            reply_to TEXT,
+            is_bot INTEGER NOT NULL,
+            accepted INTEGER NOT NULL,
+            pinned INTEGER NOT NULL,
+            hidden TEXT,
+            reactions TEXT NOT NULL,  -- JSON
+            body TEXT NOT NULL,
+            PRIMARY KEY (thread, position)
+        )""",
+        # Thread ids and repositories that the user removed.
+        "CREATE TABLE removed (name TEXT PRIMARY KEY COLLATE NOCASE)",
+        # Sync cursors, the bot's posts, tuned weights: JSON by topic and name.
+        "CREATE TABLE records (topic TEXT, name TEXT COLLATE NOCASE, value TEXT NOT NULL, PRIMARY KEY (topic, name))",
+    ],
+]

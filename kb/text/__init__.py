@@ -1,0 +1,1 @@
+"""Pure functions on text. Threads and queries pass through the same ones."""

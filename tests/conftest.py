@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from kb import KnowledgeBase
+from kb.store import Store
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    """Keep the developer's own home and GitHub credentials out of every test."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "KB_"))]:
+            patch.delenv(name)
+        patch.setenv("KB_HOME", str(tmp_path_factory.mktemp("default") / "home"))
+        patch.setenv("GH_CONFIG_DIR", str(tmp_path_factory.mktemp("gh")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Real third-party corpora, which are kept outside the project."""
+    path = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not path.is_dir():
+        pytest.skip("../shared/data is not here")
+    return path
+
+
+@pytest.fixture
+def store(tmp_path):
+    opened = Store(tmp_path / "threads.sqlite")
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def base(tmp_path):
+    """An empty home at tmp_path / "home"."""
+    with KnowledgeBase.open(tmp_path / "home", create=True) as opened:
+        yield opened
