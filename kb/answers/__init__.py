@@ -41,7 +41,7 @@ def resolve(thread: Thread, lookup: Callable[[str], Thread | None]) -> Outcome:
             url=best.url or thread.url,
             author=best.author,
             kind="inferred",
-            evidence="Inferred: it is the longest reply.",
+            evidence="A model-written example; nobody has confirmed it." if thread.kind == "example" else "Inferred.",
             thread_id=thread.id,
         )
         return Outcome("answered", thread.fix_url, answer)
