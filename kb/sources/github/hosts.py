@@ -1,0 +1,147 @@
+"""Which GitHub a repository is on, and which token may be sent there."""
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlsplit
+
+from kb.errors import InputError
+from kb.ids import is_url
+
+GH_TIMEOUT_SECONDS = 10  # gh may be waiting on a locked keyring
+
+_GENERAL_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN")
+_ENTERPRISE_TOKENS = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_NAME = re.compile(r"[\w-][\w.-]{0,99}/(?!\.{1,2}$)[\w.-]{1,100}", re.ASCII)
+
+
+def origin_of(url: str) -> str:
+    """Scheme, host and port: what decides who receives a request. Any user name and password are dropped."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:
+        return ""
+    host = parts.hostname or ""
+    is_usual = port in (None, {"http": 80, "https": 443}.get(parts.scheme))
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{'' if is_usual else f':{port}'}" if host else ""
+
+
+@dataclass(frozen=True)
+class Host:
+    web: str
+    rest: str
+    graphql: str
+
+    @classmethod
+    def at(cls, address: str) -> Self:
+        """The GitHub that serves a web or API address."""
+        scheme, _, name = origin_of(address if is_url(address) else f"https://{address}").partition("://")
+        if not name:
+            raise InputError("That is not the address of a GitHub host; write it as https://HOST/OWNER/REPO.")
+        site = name.removeprefix("www.").removeprefix("api.")
+        if site == "github.com" or site.endswith(".ghe.com"):
+            return cls(f"https://{site}", f"https://api.{site}", f"https://api.{site}/graphql")
+        return cls(f"{scheme}://{name}", f"{scheme}://{name}/api/v3", f"{scheme}://{name}/api/graphql")
+
+    @classmethod
+    def configured(cls) -> Self | None:
+        """The host that the environment names, the way Actions or gh do."""
+        if rest := os.environ.get("GITHUB_API_URL", "").rstrip("/"):
+            graphql = os.environ.get("GITHUB_GRAPHQL_URL") or rest.removesuffix("/v3") + "/graphql"
+            return cls(cls.at(rest).web, rest, graphql)
+        return cls.at(name) if (name := os.environ.get("GH_HOST")) else None
+
+    @property
+    def name(self) -> str:
+        return self.web.partition("://")[2]
+
+
+GITHUB_COM = Host.at("github.com")
+
+
+def default_host() -> Host:
+    """Where a bare `owner/repo` lives."""
+    return Host.configured() or GITHUB_COM
+
+
+@dataclass(frozen=True)
+class Repo:
+    host: Host
+    name: str  # owner/repo
+
+    @classmethod
+    def parse(cls, ref: str) -> Self:
+        """From `owner/repo`, `HOST/owner/repo`, a clone address, or the URL of any page of the repository."""
+        ref = re.sub(r"^git@([^:/]+):", r"https://\1/", ref.strip()).rstrip("/")
+        if not is_url(ref) and ref.count("/") >= 2 and "." in ref.partition("/")[0].strip("."):
+            ref = f"https://{ref}"
+        host, name = default_host(), ref
+        if is_url(ref):
+            named = Host.at(ref)
+            host = host if named.web == host.web else named
+            name = "/".join(urlsplit(ref).path.split("/")[1:3])
+            ref = f"{named.web}/{name}"  # without any password, for the message
+        name = name.removesuffix(".git")
+        if not _NAME.fullmatch(name):
+            raise InputError(f"{ref[:100]!r} is not a repository; write it as OWNER/REPO or give its URL.")
+        return cls(host, name)
+
+    @property
+    def key(self) -> str:
+        return f"{self.host.name}/{self.name}".lower()
+
+    @property
+    def url(self) -> str:
+        return f"{self.host.web}/{self.name}"
+
+    @property
+    def api(self) -> str:
+        return f"{self.host.rest}/repos/{self.name}"
+
+
+def _from_environment(names: tuple[str, ...]) -> tuple[str, str] | None:
+    return next(((value, name) for name in names if (value := os.environ.get(name, "").strip())), None)
+
+
+def _from_gh(host: Host) -> tuple[str, str] | None:
+    if (gh := shutil.which("gh")) is None:
+        return None
+    # gh would echo these for hosts that they are not meant for.
+    environment = {
+        name: value for name, value in os.environ.items() if name not in _GENERAL_TOKENS + _ENTERPRISE_TOKENS
+    }
+    command = [gh, "auth", "token", "--hostname", host.name]
+    try:
+        done = subprocess.run(
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=GH_TIMEOUT_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    token = done.stdout.decode("ascii", "replace").strip()
+    return (token, "gh's login") if token and done.returncode == 0 else None
+
+
+def find_token(host: Host) -> tuple[str, str] | None:
+    """A token meant for this host, and where it came from.
+
+    A URL can come from someone else's kb.toml, so naming a host is not enough to be sent GITHUB_TOKEN.
+    """
+    configured = Host.configured()
+    is_local = configured is None and urlsplit(host.web).hostname in _LOOPBACK
+    general = _from_environment(_GENERAL_TOKENS) if host == default_host() or is_local else None
+    if host.web == GITHUB_COM.web:
+        return general or _from_gh(host)
+    is_only_candidate = configured in (None, GITHUB_COM) and host.web.startswith("https://")
+    enterprise = _from_environment(_ENTERPRISE_TOKENS) if host == configured or is_local or is_only_candidate else None
+    return enterprise or _from_gh(host) or general
+
+
+def token_advice(host: Host) -> str:
+    if host == default_host():
+        return "set GITHUB_TOKEN or run `gh auth login`"
+    return f"set GH_HOST={host.name} and GITHUB_TOKEN, or run `gh auth login --hostname {host.name}`"
