@@ -1,0 +1,150 @@
+"""Running a command as if kb were not in between, while keeping the end of what it prints."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from types import FrameType
+from typing import NoReturn
+
+import typer
+
+from kb.errors import InputError
+
+STDOUT, STDERR = 1, 2
+KEPT_BYTES = 32_000_000  # of each stream; a training run may print for weeks
+READ_BYTES = 65_536
+# A background process that the command left behind may hold its output open for ever: wait half a second for it.
+POLL_SECONDS, POLLS = 0.02, 25
+_STOPPING = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP")
+_FORWARDED = (*_STOPPING, "SIGUSR1", "SIGUSR2")
+
+
+@dataclass(frozen=True)
+class Ended:
+    code: int  # minus the signal's number, if one killed it
+    output: bytes
+    was_stopped: bool  # by its user, or by a reader who went away: no failure of its own
+
+
+class _Relay(threading.Thread):
+    """Copies one of the command's streams to the same stream of ours."""
+
+    def __init__(self, target: int) -> None:
+        super().__init__(daemon=True)
+        self.kept = bytearray()
+        self.is_broken = False
+        self._target = target
+        self._is_waiting = False
+        if sys.platform != "win32" and os.isatty(target):
+            import tty
+
+            # A pipe in the place of a terminal would cost the command its colours, bars and line buffering.
+            self._source, self.inlet = os.openpty()
+            tty.setraw(self.inlet)
+            self.copy_size()
+        else:
+            self._source, self.inlet = os.pipe()
+
+    def copy_size(self) -> None:
+        if sys.platform != "win32":
+            import termios
+
+            with suppress(termios.error, OSError):
+                termios.tcsetwinsize(self._source, termios.tcgetwinsize(self._target))
+
+    def _read(self) -> bytes:
+        self._is_waiting = True
+        try:
+            return os.read(self._source, READ_BYTES)
+        except OSError:  # how Linux ends a pseudo-terminal
+            return b""
+        finally:
+            self._is_waiting = False
+
+    def run(self) -> None:
+        try:
+            while data := self._read():
+                self.kept += data
+                del self.kept[:-KEPT_BYTES]
+                while data:
+                    data = data[os.write(self._target, data) :]
+        except OSError:
+            self.is_broken = True
+        finally:
+            os.close(self._source)  # so that the command, too, finds its reader gone
+
+    def finish(self) -> None:
+        """Wait for the rest. Time spent on a slow reader of ours does not count, so no output is lost."""
+        polls = POLLS
+        while self.is_alive() and polls:
+            self.join(POLL_SECONDS)
+            polls -= self._is_waiting
+
+
+def _has_keyboard() -> bool:
+    """Whether Ctrl-C goes to our process group, and so reaches the command without our help."""
+    if sys.platform == "win32":
+        return True
+    try:
+        with open(os.ctermid(), "rb", buffering=0) as terminal:  # noqa: PTH123
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+@contextmanager
+def _forwarding(process: subprocess.Popen[bytes], relays: Sequence[_Relay]) -> Iterator[set[str]]:
+    """Pass our signals on to the command. Gives the names of those that came."""
+    received = set()
+
+    def forward(number: int, frame: FrameType | None) -> None:
+        name = signal.Signals(number).name
+        received.add(name)
+        if name == "SIGWINCH":
+            for relay in relays:
+                relay.copy_size()
+        if name not in ("SIGINT", "SIGQUIT") or not _has_keyboard():
+            process.send_signal(number)
+
+    numbers = [getattr(signal, name) for name in (*_FORWARDED, "SIGWINCH") if hasattr(signal, name)]
+    previous = {number: signal.signal(number, forward) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def run_command(command: Sequence[str]) -> Ended:
+    out, err = relays = _Relay(STDOUT), _Relay(STDERR)
+    try:
+        # Other open files pass too: the shell's <(...) and make's job server need them.
+        process = subprocess.Popen(command, stdout=out.inlet, stderr=err.inlet, close_fds=False)
+    except OSError as error:
+        raise InputError(f"Cannot run {command[0]!r}: {error.strerror}; check its name and permissions.") from None
+    with _forwarding(process, relays) as received:
+        for relay in relays:
+            os.close(relay.inlet)
+            relay.start()
+        code = process.wait()
+    for relay in relays:
+        relay.finish()
+    was_stopped = bool(received.intersection(_STOPPING)) or code == -signal.SIGINT or out.is_broken or err.is_broken
+    return Ended(code, bytes(out.kept + b"\n" + err.kept), was_stopped)
+
+
+def exit_as(code: int) -> NoReturn:
+    """End as the command did: with its exit code, or by its signal."""
+    if code < 0 and sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core dump would overwrite the command's
+        with suppress(OSError):  # SIGKILL has no handler to reset
+            signal.signal(-code, signal.SIG_DFL)
+        signal.raise_signal(-code)
+    raise typer.Exit(code if code >= 0 else 128 - code)

@@ -1,0 +1,75 @@
+"""An issue's Markdown on a terminal. Code and links are never broken across lines, so they can be copied."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from kb.cli.terminal import Screen, Span
+from kb.printable import printable
+
+if TYPE_CHECKING:
+    from markdown_it.tree import SyntaxTreeNode
+
+MAX_PARSED_CHARS = 30_000  # longer texts are logs, which are slow to parse and best shown as they are
+
+
+def _inline(node: "SyntaxTreeNode", style: str) -> Iterator[Span]:
+    for child in node.children:
+        if child.type in ("softbreak", "hardbreak"):
+            yield "\n", ""
+        elif child.type == "code_inline":
+            yield child.content, "code"
+        elif child.type == "image":
+            yield "[image] ", "quiet"
+            yield str(child.attrs["src"]), "link"
+        elif child.type == "link":
+            if child.markup != "autolink":
+                yield from _inline(child, style)
+                yield " ", ""
+            yield f"<{child.attrs['href']}>", "link"
+        elif child.children:
+            # Outside backticks, underscores are far more often part of __init__.py than emphasis.
+            mark = child.markup if "_" in child.markup else ""
+            yield from [(mark, style), *_inline(child, style if mark else "strong"), (mark, style)]
+        else:
+            yield child.content, style
+
+
+def _paragraph(screen: Screen, node: "SyntaxTreeNode", indent: str, label: Span | None) -> None:
+    lines: list[list[Span]] = [[]]
+    for span in _inline(node.children[0], "strong" if node.type == "heading" else ""):
+        if span[0] == "\n":
+            lines.append([])
+        else:
+            lines[-1].append(span)
+    for number, line in enumerate(lines):
+        screen.spans(line, indent, label=None if number else label)
+
+
+def _blocks(screen: Screen, parent: "SyntaxTreeNode", indent: str, label: Span | None = None) -> None:
+    for number, node in enumerate(parent.children):
+        if number and parent.type != "list_item":
+            screen.line()
+        if node.type in ("paragraph", "heading"):
+            _paragraph(screen, node, indent, None if number else label)
+        elif node.type in ("fence", "code_block"):
+            screen.verbatim(node.content.rstrip("\n"), "code", indent + "  ")
+        elif node.type == "blockquote":
+            _blocks(screen, node, indent + "> ")
+        elif node.type in ("bullet_list", "ordered_list"):
+            for place, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+                marker = "- " if node.type == "bullet_list" else f"{place}. "
+                _blocks(screen, item, indent + " " * len(marker), (indent + marker, ""))
+        else:
+            screen.line(node.markup, "quiet", indent)
+
+
+def print_markdown(screen: Screen, text: str, indent: str) -> None:
+    """Rendered for people at a terminal; a pipe gets the author's own Markdown."""
+    if not screen.is_terminal or len(text) > MAX_PARSED_CHARS:
+        screen.verbatim(text, indent=indent)
+        return
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+    parser = MarkdownIt("commonmark", {"html": False})
+    _blocks(screen, SyntaxTreeNode(parser.parse(printable(text))), indent)

@@ -1,0 +1,54 @@
+"""`kb serve` and `kb mcp`."""
+
+import os
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from kb.cli.homes import open_to_write
+from kb.cli.options import DeviceOption, HomeOption
+from kb.errors import InputError
+from kb.home import Home
+
+
+def _require(extra: str, *modules: str) -> None:
+    if not all(find_spec(module) for module in modules):
+        raise InputError(
+            f'This command needs the {extra} extra; install it with `pip install ".[{extra}]"` in a clone of kb, '
+            f'or `pip install "issue-kb[{extra}] @ git+URL"` with the URL of its repository.'
+        )
+
+
+def serve(
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, a token is required.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port; 0 picks a free one.")] = 8000,
+    token: Annotated[
+        str | None, typer.Option(metavar="SECRET", envvar="KB_TOKEN", help="Require this bearer token.")
+    ] = None,
+    post: Annotated[bool, typer.Option("--post", help="Let the webhook's bot comment, not only log.")] = False,
+    device: DeviceOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Serve the web page and the HTTP API.
+
+    While it runs, `kb search` uses it and starts much faster.
+    """
+    _require("server", "fastapi", "prometheus_client", "uvicorn")
+    from kb.server import listening
+
+    webhook_secret = os.environ.get("KB_WEBHOOK_SECRET")
+    if post and not webhook_secret:
+        raise InputError("--post is for the webhook, which is off; set KB_WEBHOOK_SECRET to the webhook's secret.")
+    with listening.listen(host, port, token) as listener, open_to_write(home, device) as base:
+        listening.serve(base, Home.locate(home), listener, token=token, webhook_secret=webhook_secret, post=post)
+
+
+def mcp(home: HomeOption = None) -> None:
+    """Serve coding agents over MCP, on standard input and output."""
+    _require("mcp", "mcp")
+    from kb.server.agents import mcp_server
+
+    mcp_server(Home.locate(home)).run()

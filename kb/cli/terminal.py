@@ -1,0 +1,115 @@
+"""Writing to a terminal or a pipe. Everything that a command prints passes through here, so issue text stays text."""
+
+import io
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TextIO
+from unicodedata import combining, east_asian_width
+
+from kb.printable import UNPRINTABLE, one_line, printable
+
+MAX_WIDTH = 110  # longer lines of prose are hard to read
+_SGR = {"strong": "1", "quiet": "2", "error": "31", "good": "32", "note": "33", "link": "34", "code": "36"}
+# Where a line may break: at spaces, and after a Chinese character unless punctuation follows.
+_PIECE = re.compile(r"\s+|[\u2e80-\ud7af\uf900-\uffef][，。、；：！？）”]?|[^\s\u2e80-\ud7af\uf900-\uffef]+")
+
+Span = tuple[str, str]  # a text and its style: a key of _SGR, or "" for none
+
+
+def cells(text: str) -> int:
+    """How many columns `text` takes."""
+    return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def _wrapped(spans: Iterable[Span], width: int) -> Iterator[list[Span]]:
+    """Lines of at most `width` columns. A longer word, such as a link, is left whole so that it can be copied."""
+    line: list[Span] = []
+    used = 0
+    for text, style in spans:
+        for piece in _PIECE.findall(text):
+            size = cells(piece)
+            if used and used + size > width and not piece.isspace():
+                yield [*line[:-1], (line[-1][0].rstrip(), line[-1][1])]
+                line, used = [], 0
+            if line and line[-1][1] == style:
+                piece = line.pop()[0] + piece
+            line.append((piece, style))
+            used += size
+    yield line
+
+
+class Screen:
+    """One output stream. On a terminal it wraps and colours; in a pipe each line stays one plain line."""
+
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self._stream = stream = stream or sys.stdout
+        self.is_terminal = stream.isatty()
+        self._coloured = self.is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self._width = MAX_WIDTH
+        if self.is_terminal:
+            with suppress(OSError):  # Windows calls NUL a terminal, but it has no size
+                self._width = min(os.get_terminal_size(stream.fileno()).columns or MAX_WIDTH, MAX_WIDTH)
+
+    def _painted(self, text: str, style: str) -> str:
+        return f"\x1b[{_SGR[style]}m{text}\x1b[0m" if style and text and self._coloured else text
+
+    def spans(self, spans: Sequence[Span], indent: str = "", *, label: Span | None = None, wrap: bool = True) -> None:
+        """One line of styled texts. `label` stands in the place of its first `indent`."""
+        clean = [(printable(text).replace("\n", " "), style) for text, style in spans]
+        lines = _wrapped(clean, self._width - len(indent)) if wrap and self.is_terminal else [clean]
+        for number, line in enumerate(lines):
+            margin = self._painted(*label) if label and number == 0 else indent
+            self._stream.write((margin + "".join(self._painted(*span) for span in line)).rstrip() + "\n")
+
+    def line(self, text: str = "", style: str = "", indent: str = "") -> None:
+        self.spans([(text, style)], indent)
+
+    def verbatim(self, text: str, style: str = "", indent: str = "") -> None:
+        """Lines that must keep their shape, such as code."""
+        for line in printable(text).split("\n"):
+            self.spans([(line, style)], indent, wrap=False)
+
+
+def tell(message: str, style: str = "") -> None:
+    """One line on standard error."""
+    Screen(sys.stderr).spans([(one_line(message), style)], wrap=False)
+
+
+def print_json(value: Any) -> None:
+    """UTF-8 whatever the locale, with the characters that a terminal would obey escaped."""
+    text = json.dumps(value, ensure_ascii=False, indent=2)
+    escaped = re.sub(f"[{UNPRINTABLE}]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    sys.stdout.buffer.write(escaped.encode() + b"\n")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+class _LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        cause = record.exc_info and record.exc_info[1]
+        message = record.getMessage() + (f" ({cause!r})" if cause else "")
+        try:
+            tell(message, "note" if record.levelno >= logging.WARNING else "")
+        except OSError:
+            self.handleError(record)
+
+
+def prepare_streams() -> None:
+    """Let no character fail to print, and show what the library logs."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A locale that claims ASCII is nearly always an unconfigured container in front of a UTF-8 terminal.
+            encoding = "utf-8" if stream.encoding == "ascii" else None
+            # By line, so that results and notes keep their order when both go to one file.
+            stream.reconfigure(encoding=encoding, errors="replace", line_buffering=True)
+    logger = logging.getLogger("kb")
+    logger.handlers = [_LogLines()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
