@@ -1,0 +1,1 @@
+"""Where threads come from (GitHub, dump files, datasets, scraped pages), and the way out again."""

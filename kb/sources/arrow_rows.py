@@ -1,0 +1,69 @@
+"""The rows of Parquet files, of saved `datasets` folders and of datasets on the Hugging Face hub."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kb.sources.streams import CHUNK_BYTES, FileError
+
+ROWS_PER_BATCH = 200
+# pathlib turns the two slashes into one.
+_HUB_PREFIX = re.compile(r"hf:[/\\]{1,2}")
+_HUB_NAME = re.compile(r"(?:datasets/)?([\w.-]+/[\w.-]+)(?:@([^/]+))?(?:/(.+))?")
+
+
+def is_hub_name(name: str) -> bool:
+    return bool(_HUB_PREFIX.match(name))
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    """Whether `save_to_disk` wrote this folder."""
+    is_split = (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
+    return is_split or (folder / "dataset_dict.json").is_file()
+
+
+@contextmanager
+def _explained(what: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Arrow, the hub's client and the network share no narrower base
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+        raise FileError(f"cannot be read as {what} ({cause}); {advice}.") from error
+
+
+def parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
+    # Straight from Arrow: `datasets` would first copy the file into its cache.
+    import pyarrow.parquet as pq
+
+    with (
+        _explained("Parquet", "copy or export it again"),
+        pq.ParquetFile(path, buffer_size=CHUNK_BYTES, pre_buffer=False) as file,
+    ):
+        batches = file.iter_batches(ROWS_PER_BATCH, use_threads=False)
+        yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+
+
+def _all_splits(dataset: Any) -> Iterator[tuple[int, Any]]:
+    splits = dataset.values() if isinstance(dataset, Mapping) else [dataset]
+    return enumerate((row for split in splits for row in split), 1)
+
+
+def saved_rows(folder: Path) -> Iterator[tuple[int, Any]]:
+    import datasets
+
+    with _explained("a saved dataset", "save it again with save_to_disk"):
+        yield from _all_splits(datasets.load_from_disk(str(folder)))
+
+
+def hub_rows(name: str) -> Iterator[tuple[int, Any]]:
+    found = _HUB_NAME.fullmatch(_HUB_PREFIX.sub("", name, count=1).replace("\\", "/").rstrip("/"))
+    if not found:
+        raise FileError("names no dataset; write it as hf://OWNER/NAME or hf://OWNER/NAME/FILE.")
+    import datasets
+
+    repo, revision, inside = found.groups()
+    files = inside if not inside or "." in inside or "*" in inside else f"{inside}/**"
+    with _explained("a hub dataset", "check its name, and set HF_ENDPOINT for a mirror or HF_TOKEN for a gated set"):
+        yield from _all_splits(datasets.load_dataset(repo, revision=revision, data_files=files, streaming=True))

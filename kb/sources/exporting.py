@@ -1,0 +1,101 @@
+"""Threads written out with every field, as JSON Lines or Parquet, and read back."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import IO, Any
+
+from kb.errors import InputError
+from kb.home import file_errors, replacing
+from kb.sources.values import Record, count, listed, objects, text
+from kb.threads import Comment, Thread
+
+ROW_GROUP_CHARS = 8_000_000  # what writer and reader must hold at once
+_ROW_OVERHEAD_CHARS = 500  # the other fields of a thread or comment, roughly
+
+_THREAD_FIELDS = [each.name for each in fields(Thread)]
+_COMMENT_FIELDS = [each.name for each in fields(Comment)]
+_OWN_FIELDS = frozenset(("id", "kind", "comment_count", "duplicate_of", "fix_url"))
+
+
+def write_jsonl(threads: Iterable[Thread], binary_file: IO[bytes]) -> int:
+    """Write a thread a line, in UTF-8. Returns how many."""
+    written = 0
+    for thread in threads:
+        binary_file.write(json.dumps(thread.to_dict(), ensure_ascii=False).encode() + b"\n")
+        written += 1
+    return written
+
+
+def _schema() -> Any:
+    import pyarrow as pa
+
+    time = pa.timestamp("us", tz="UTC")
+    types = {
+        **dict.fromkeys(("created_at", "updated_at", "closed_at"), time),
+        **dict.fromkeys(("is_bot", "accepted", "pinned"), pa.bool_()),
+        "comment_count": pa.int64(),
+        "labels": pa.list_(pa.string()),
+        # A list, because `datasets` cannot load a map.
+        "reactions": pa.list_(pa.struct([("name", pa.string()), ("count", pa.int64())])),
+    }
+    types["comments"] = pa.list_(pa.struct([(name, types.get(name, pa.string())) for name in _COMMENT_FIELDS]))
+    return pa.schema([(name, types.get(name, pa.string())) for name in _THREAD_FIELDS])
+
+
+def _row(post: Thread | Comment, names: list[str]) -> dict[str, Any]:
+    reactions = [{"name": name, "count": total} for name, total in post.reactions.items()]
+    return {name: getattr(post, name) for name in names} | {"reactions": reactions}
+
+
+def _row_groups(threads: Iterable[Thread]) -> Iterator[list[dict[str, Any]]]:
+    rows, size = [], 0
+    for thread in threads:
+        comments = [_row(comment, _COMMENT_FIELDS) for comment in thread.comments]
+        rows.append(_row(thread, _THREAD_FIELDS) | {"number": text(thread.number), "comments": comments})
+        size += sum(len(post.body) + _ROW_OVERHEAD_CHARS for post in (thread, *thread.comments))
+        if size >= ROW_GROUP_CHARS:
+            yield rows
+            rows, size = [], 0
+    if rows:
+        yield rows
+
+
+def write_parquet(threads: Iterable[Thread], path: str | os.PathLike[str]) -> int:
+    """Write a thread a row; an earlier file stays until the new one is whole. Returns how many."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    schema, written = _schema(), 0
+    with file_errors(Path(path)), replacing(Path(path)) as file, pq.ParquetWriter(file, schema) as writer:
+        for rows in _row_groups(threads):
+            writer.write_table(pa.Table.from_pylist(rows, schema))
+            written += len(rows)
+    return written
+
+
+def is_exported(record: Record) -> bool:
+    return record.keys() >= _OWN_FIELDS
+
+
+def _known(record: Record, names: list[str]) -> dict[str, Any]:
+    reactions = record.get("reactions")
+    if not isinstance(reactions, Mapping):
+        reactions = {each.get("name"): each.get("count") for each in objects(reactions)}
+    values = {name: record[name] for name in names if name in record}
+    return values | {"reactions": {str(name): count(total) for name, total in reactions.items()}}
+
+
+def thread_from_export(record: Record) -> Thread:
+    comments = record.get("comments") or []
+    if len(objects(comments)) != len(comments if isinstance(comments, list) else [comments]):
+        raise InputError("An exported thread's comments must be a list of objects.")
+    checked = {
+        "number": text(record.get("number")),
+        "comment_count": count(record["comment_count"]),
+        "labels": listed(record.get("labels")),
+        "comments": [Comment(**_known(comment, _COMMENT_FIELDS)) for comment in comments],
+    }
+    return Thread(**(_known(record, _THREAD_FIELDS) | checked))

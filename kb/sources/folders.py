@@ -1,0 +1,45 @@
+"""Which files of a folder are worth reading."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from kb.sources.arrow_rows import is_saved_dataset
+
+# What stands beside the issues in a dump, a checkout or a home, and is never a thread.
+_OTHER_FILES = ("readme", "license", "licence", "last_update", "thumbs", "desktop")
+_STORE = "threads.sqlite"
+# The parts of a python-github-backup repository that stand beside `issues`.
+_BACKUP_PARTS = ("repository", "wiki", "labels", "milestones", "releases", "hooks")
+
+
+def _is_other(entry: Path) -> bool:
+    name, parent = entry.name, entry.parent
+    if name.startswith((".", "~$", _STORE)) or name in ("__MACOSX", "kb.toml"):
+        return True
+    if not entry.is_dir():
+        return name.partition(".")[0].lower() in _OTHER_FILES
+    if name.endswith("_files"):  # a browser keeps a saved page's scripts and images there
+        return any((parent / (name.removesuffix("_files") + suffix)).exists() for suffix in (".html", ".htm"))
+    if name == "attachments":
+        return parent.name in ("issues", "pulls", "discussions")
+    return name in _BACKUP_PARTS and (parent / "issues").is_dir()
+
+
+def sources_in(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every file and saved dataset below a folder, in order. A folder that cannot be listed stands for itself."""
+    real = folder.resolve()
+    if real in above:  # a link that leads back up
+        return
+    try:
+        names = (
+            None
+            if is_saved_dataset(folder)
+            else sorted(entry.name for entry in folder.iterdir() if not _is_other(entry))
+        )
+    except OSError:
+        names = None
+    if names is None:
+        yield folder
+    for name in names or ():
+        entry = folder / name
+        yield from sources_in(entry, above | {real}) if entry.is_dir() else [entry]

@@ -1,0 +1,101 @@
+"""Telling a file's format from its content, and handing it to the right reader."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from kb.sources.arrow_rows import hub_rows, parquet_rows, saved_rows
+from kb.sources.csv_rows import Header, check_header, csv_rows, find_header
+from kb.sources.items import Item, Options
+from kb.sources.json_values import json_values
+from kb.sources.records import read_records
+from kb.sources.streams import BYTE_ORDER_MARK, CHUNK_BYTES, FileError, text_chunks, undecodable
+
+# Any text can pass for a page, so here the name decides: source code and settings stay out.
+PAGE_SUFFIXES = ("", ".txt", ".text", ".log", ".out", ".err", ".md", ".markdown", ".rst", ".html", ".htm", ".xhtml")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+_ADVICE_BY_MAGIC = {
+    b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save the sheet as CSV.",
+    b"%PDF-": "is a PDF; save the page as text or HTML.",
+    b"SQLite format 3": "is a SQLite database; export its issues as JSON or CSV.",
+}
+_OPENS_JSON = re.compile(r'[\s\[]*+(?:\{\s*+["}]|\]\s*+$)')
+_THREAD_KEY = re.compile(r'"(?:title|html_url|issue_url|payload|summary)"\s*+:')
+_SECOND_LINE_JSON = re.compile(r'[^\n]*+\n\s*+\{"')
+_OPENS_HTML = re.compile(
+    r"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!--.{0,500}?-->\s*+){0,5}<(?:!doctype html|html|head|body)\b", re.I | re.S
+)
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+
+
+def _head(path: Path, encoding: str) -> str:
+    head = ""
+    try:
+        for chunk in text_chunks(path, encoding, "surrogateescape"):
+            head += chunk
+            if len(head) >= CHUNK_BYTES:
+                break
+    except FileError:
+        if not head:  # otherwise the reader comes to the damage, and keeps what stands before it
+            raise
+    return head.lstrip(BYTE_ORDER_MARK)
+
+
+def _suffix(path: Path) -> str:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    return suffix if suffix[1:].isalnum() and suffix[1:2].isalpha() else ""  # "cuda 11.8 fails" has none
+
+
+def _is_json(head: str, suffix: str) -> bool:
+    """A log may open with a line of JSON, and a dump with a broken line."""
+    opens = _OPENS_JSON.match(head)
+    if opens and (suffix not in PAGE_SUFFIXES or head.rstrip().endswith(("}", "]"))):
+        return True
+    if (opens or _SECOND_LINE_JSON.match(head)) and _THREAD_KEY.search(head):
+        return suffix not in PAGE_SUFFIXES or head.count("\n{") * 2 >= head.count("\n") or len(head) >= CHUNK_BYTES
+    return suffix in _JSON_SUFFIXES and '"' in head and ("\n{" in head or head.lstrip().startswith(("{", "[")))
+
+
+def _is_table(header: Header, suffix: str) -> bool:
+    if suffix in PAGE_SUFFIXES:  # a page may quote a table, but does not open with one
+        return header.known >= 2 and header.line <= 3 and header.delimiter != "|" and not header.padded
+    return suffix in _TABLE_SUFFIXES or header.known >= 2
+
+
+def _read_text(path: Path, options: Options) -> Iterator[Item]:
+    head, suffix = _head(path, options.encoding), _suffix(path)
+    if not head.strip() and len(head) < CHUNK_BYTES:
+        raise FileError("is empty; export or copy it again.")
+    if _is_json(head, suffix) and "\0" not in head[:4]:
+        return read_records(lambda: json_values(text_chunks(path, options.encoding, "surrogateescape")), options)
+    if _UNDECODED.search(head):
+        raise undecodable(options.encoding)
+    is_html = bool(_OPENS_HTML.match(head)) or suffix in (".html", ".htm")
+    if not is_html and _is_table(header := find_header(head, options.columns), suffix):
+        check_header(header, options.columns)
+        return read_records(partial(csv_rows, path, header, options), options)
+    if suffix not in PAGE_SUFFIXES and (not is_html or suffix in _JSON_SUFFIXES + _TABLE_SUFFIXES):
+        raise FileError("is not JSON, CSV or Parquet with issues in it; if it is a page, give it the ending .txt.")
+    from kb.sources.pages import read_page
+
+    return iter([read_page(path, options.encoding, is_html=is_html)])
+
+
+def read_source(source: Path | str, options: Options) -> Iterator[Item]:
+    """What a file, a saved dataset or a hub dataset holds. Raises FileError or OSError, at once or midway."""
+    if isinstance(source, str):
+        return read_records(partial(hub_rows, source), options)
+    if source.is_dir():
+        return read_records(partial(saved_rows, source), options)
+    if not source.is_file():
+        raise FileError("is a pipe, a device or a broken link; save its content to a file first.")
+    with source.open("rb") as file:
+        magic = file.read(16)
+    if magic.startswith(b"PAR1"):
+        return read_records(partial(parquet_rows, source), options)
+    for start, advice in _ADVICE_BY_MAGIC.items():
+        if magic.startswith(start):
+            raise FileError(advice)
+    return _read_text(source, options)

@@ -1,0 +1,155 @@
+"""Importing files, folders and datasets: those that the user names, and those dropped into corpus/."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from kb.errors import InputError
+from kb.ids import to_repo
+from kb.results import ImportReport, Progress, no_progress
+from kb.sources import items
+from kb.sources.arrow_rows import is_hub_name, is_saved_dataset
+from kb.sources.columns import check_fields
+from kb.sources.folders import sources_in
+from kb.sources.formats import read_source
+from kb.sources.intake import Intake, printable
+from kb.sources.items import Options, Skip
+from kb.sources.streams import FileError
+from kb.store import Store
+
+_DROPPED = "dropped file"  # the topic of the records that say which files of corpus/ were read
+MAX_LEADING_BAD_ROWS = 10_000  # a file that opens with more is no dump, and is refused without reading on
+
+
+def _options(encoding: str | None, columns: Mapping[str, str] | None, repo: str | None) -> Options:
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(f"{encoding!r} is not an encoding; use a name such as utf-8, gbk or utf-16.") from None
+    check_fields(columns or {})
+    if repo and not all(to_repo(repo).partition("/")):
+        raise InputError(f"{repo!r} is not a repository; write it as owner/repo.")
+    return Options(encoding=encoding or "utf-8", columns=columns or {}, repo=repo and to_repo(repo))
+
+
+def _read(intake: Intake, source: Path | str, options: Options) -> bool:
+    """Take in one source, and say whether it held anything. Raises InputError if it held only what is unusable."""
+    held_back: list[Skip] = []  # bad rows count as rows only in a file that also has good ones
+    is_dump = False
+    try:
+        for item in read_source(source, options):
+            if not is_dump and isinstance(item, Skip) and item.problem:
+                held_back.append(item)
+                if len(held_back) > MAX_LEADING_BAD_ROWS:
+                    break
+                continue
+            is_dump = True
+            for each in (*held_back, item):
+                intake.take(each, source)
+            held_back.clear()
+    except BrokenPipeError:
+        raise
+    except (FileError, OSError) as error:
+        why = f"cannot be read ({error.strerror}); check its permissions." if isinstance(error, OSError) else error
+        if not is_dump:
+            raise InputError(printable(f"{source} {why}")) from error
+        intake.skip(items.CUT_SHORT, f"{source}: The rest is unread, because it {why}")
+    if held_back:
+        problem = held_back[0].problem or ""
+        problem = problem[0].lower() + problem[1:]
+        raise InputError(printable(f"{source} holds no issue that can be read; at line {held_back[0].line}, {problem}"))
+    return is_dump
+
+
+def _read_or_report(intake: Intake, source: Path, options: Options) -> bool:
+    try:
+        return _read(intake, source, options)
+    except InputError as error:
+        intake.skip(items.BAD_FILE, str(error))
+        return False
+
+
+def _read_folder(intake: Intake, folder: Path, options: Options) -> None:
+    problems = intake.report.problems
+    known = len(problems)
+    if not sum(_read_or_report(intake, source, options) for source in sources_in(folder)):
+        why = (
+            problems[known] if known < len(problems) else "put JSON, CSV, Parquet, Markdown, HTML or text files in it."
+        )
+        raise InputError(printable(f"The folder {folder} holds nothing to import; {why}"))
+
+
+def _locate(path: str | os.PathLike[str]) -> Path | str:
+    name = os.fspath(path)
+    if is_hub_name(name):
+        return name
+    if not name or not os.path.lexists(os.path.expanduser(name)):  # noqa: PTH111 (pathlib's raises on "~nobody")
+        raise InputError(
+            printable(f"{name or 'An empty path'} does not exist; give a file, a folder or an hf:// dataset.")
+        )
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
+def import_paths(
+    store: Store,
+    paths: Iterable[str | os.PathLike[str]],
+    *,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    repo: str | None = None,
+    progress: Progress = no_progress,
+) -> ImportReport:
+    """Import files, folders and `hf://` datasets as one, so that comments find their issues in any order."""
+    options = _options(encoding, columns, repo)
+    sources = [_locate(path) for path in paths]
+    with Intake(store, progress, revive=True, repo=options.repo) as intake:
+        held_any = False
+        for source in sources:
+            if isinstance(source, Path) and source.is_dir() and not is_saved_dataset(source):
+                _read_folder(intake, source, options)
+                held_any = True
+            else:
+                held_any |= _read(intake, source, options)
+        # One empty list among a dump's files is usual: an issue without comments.
+        if sources and not held_any:
+            raise InputError(printable(f"{sources[0]} holds no rows; export it again."))
+    return intake.report
+
+
+def _stamp(source: Path) -> list[int]:
+    """What changes when a file, or a saved dataset, does."""
+    try:
+        stats = [file.stat() for file in (source.rglob("*") if source.is_dir() else [source])]
+    except OSError:
+        return []
+    return [sum(stat.st_size for stat in stats), max((stat.st_mtime_ns for stat in stats), default=0)]
+
+
+def import_dropped(store: Store, corpus_dir: Path, *, progress: Progress = no_progress) -> ImportReport:
+    """Import the files of corpus/ that are new or changed. A bad one is reported, each time, and never raises."""
+    known = store.records(_DROPPED)
+    present = {
+        hashlib.sha256(os.fsencode(source.relative_to(corpus_dir).as_posix())).hexdigest()[:24]: source
+        for source in sources_in(corpus_dir)
+    }
+    stamps = {key: _stamp(source) for key, source in present.items()}
+    changed = {key for key in present if known.get(key, {}).get("stamp") != stamps[key]}
+    # A new file may bring the issues that an earlier file's comments lacked.
+    due = [key for key in present if key in changed or (changed and known[key]["orphans"])]
+    report, read = ImportReport(), {}
+    if due:
+        with Intake(store, progress, revive=False) as intake:
+            for key in due:
+                try:
+                    _read(intake, present[key], Options())
+                    read[key] = present[key]
+                except InputError as error:
+                    intake.skip(items.BAD_FILE, str(error))
+        report = intake.report
+        with store.transaction():
+            for key, source in read.items():
+                store.set_record(_DROPPED, key, {"stamp": stamps[key], "orphans": printable(source) in intake.orphaned})
+    for key in known.keys() - present.keys():
+        store.set_record(_DROPPED, key, None)
+    return report

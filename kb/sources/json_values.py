@@ -1,0 +1,152 @@
+"""The records in a stream of JSON, however it is laid out: lines, arrays, pages of arrays, or one after another.
+
+A streaming parser stops for good at the first error. This one decodes record by record, so that it can name the
+line of a broken one and go on behind it.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kb.limits import MAX_RECORD_BYTES
+from kb.sources.items import BROKEN, CUT_SHORT, Skip
+from kb.sources.streams import CHUNK_BYTES, FileError
+
+# The keys under which an API or a script puts its list of records.
+LIST_KEYS = ("items", "issues", "threads", "discussions", "data", "results", "records", "rows", "nodes")
+
+_LOOKAHEAD = 2048  # holds an envelope's opening, or any line's indent
+_LONGEST_TOKEN = 12  # an error this near the buffer's end may be a token cut in two
+_BETWEEN = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+_ENVELOPE = re.compile(
+    r'\{\s*+(?:"(?!title"|body")[\w$@-]++"\s*+:\s*+(?:"[^"\\\n]*+"|[\w.+-]++)\s*+,\s*+)*+'
+    rf'"(?:{"|".join(LIST_KEYS)})"\s*+:\s*+(?=\[)'
+)
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_DECODER = json.JSONDecoder()
+
+
+class _BrokenError(Exception):
+    pass
+
+
+class _Scanner:
+    def __init__(self, chunks: Iterator[str]) -> None:
+        self._chunks = chunks
+        self._text = "\n"
+        self._at = 0
+        self._ended = False
+        self.failure: FileError | None = None  # what ended the stream early
+        self.line = 0
+        self.indent: int | None = None  # of the current line, while only spaces have been passed on it
+
+    def _fill(self, wanted: int) -> None:
+        """Hold `wanted` characters ahead, if the stream has them."""
+        size = len(self._text) - self._at
+        if size >= wanted or self._ended:
+            return
+        parts = [self._text[self._at :]]
+        try:
+            while size < wanted:
+                parts.append(next(self._chunks))
+                size += len(parts[-1])
+        except StopIteration:
+            self._ended = True
+        except FileError as error:
+            self._ended, self.failure = True, error
+        self._text, self._at = "".join(parts), 0
+
+    def _move(self, to: int) -> None:
+        self.line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def peek(self) -> str:
+        """The next character that matters; "" at the end."""
+        self.indent = None
+        while True:
+            self._fill(_LOOKAHEAD)
+            gap = _BETWEEN.match(self._text, self._at)
+            if not gap or not gap[0]:
+                return self._text[self._at : self._at + 1]
+            _, newline, spaces = gap[0].replace("\ufeff", "").rpartition("\n")
+            if newline or self.indent is not None:
+                self.indent = len(spaces) + (0 if newline else self.indent or 0)
+            self._move(gap.end())
+
+    def step(self) -> None:
+        self._at += 1
+
+    def enter_envelope(self) -> bool:
+        found = _ENVELOPE.match(self._text, self._at, self._at + _LOOKAHEAD)
+        if found:
+            self._move(found.end())
+        return bool(found)
+
+    def leave_envelope(self) -> None:
+        """Pass the members that follow an envelope's list, by reading them as an object of their own."""
+        self._text, self._at = '{"":0' + self._text[self._at :], 0
+        self.value()
+
+    def value(self) -> Any:
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+                break
+            except json.JSONDecodeError as error:
+                is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
+                if self._ended or not is_cut:
+                    raise _BrokenError(f"Not valid JSON ({error.msg.removesuffix(' at').lower()}).") from None
+            except (RecursionError, ValueError):
+                raise _BrokenError("JSON that is nested too deeply or holds an endless number.") from None
+            held = len(self._text) - self._at
+            if held > MAX_RECORD_BYTES:
+                raise _BrokenError(f"A record may hold {MAX_RECORD_BYTES:,} bytes; split this one.")
+            self._fill(min(2 * held, MAX_RECORD_BYTES) + 1)
+        if _UNDECODED.search(self._text, self._at, end):
+            raise _BrokenError("Bytes of another encoding; name it with --encoding (gbk, utf-16).")
+        self._move(end)
+        return value
+
+    def recover(self, indent: int) -> bool:
+        """Go on at the next line that is indented no deeper than the broken record was, if there is one."""
+        closer = rf"|[ \t]{{0,{indent - 1}}}\]" if indent else ""
+        start = re.compile(rf"\n(?=[ \t]{{0,{indent}}}[^\s\]}}]{closer})")
+        while not (found := start.search(self._text, self._at)) and not self._ended:
+            self._move(max(self._at, len(self._text) - _LOOKAHEAD))
+            self._fill(CHUNK_BYTES)
+        self._move(found.start() if found else len(self._text))
+        if self._at > CHUNK_BYTES:  # each error counts lines from the buffer's start
+            self._text, self._at = self._text[self._at :], 0
+        return bool(found)
+
+
+def json_values(chunks: Iterator[str]) -> Iterator[tuple[int, Any]]:
+    """Each record with its line, or a `Skip` in its place. Undecodable bytes come as surrogate escapes."""
+    scanner = _Scanner(chunks)
+    depth, in_envelope = 0, False
+    while char := scanner.peek():
+        line, indent = scanner.line, min(scanner.indent or 0, _LOOKAHEAD // 2)
+        try:
+            if char in "[]":
+                scanner.step()
+                depth = depth + 1 if char == "[" else max(depth - 1, 0)
+                if in_envelope and not depth:
+                    in_envelope = False
+                    scanner.leave_envelope()
+            elif not depth and char != "{":
+                raise _BrokenError("Not a JSON object.")
+            elif not depth and scanner.enter_envelope():
+                in_envelope = True
+            else:
+                yield line, scanner.value()
+        except _BrokenError as error:
+            is_last = not scanner.recover(indent)
+            if not (is_last and scanner.failure):
+                yield line, Skip(BROKEN, str(error), line)
+            if is_last or not indent:
+                depth, in_envelope = 0, False
+    if scanner.failure:
+        yield scanner.line, Skip(CUT_SHORT, f"The file {scanner.failure}", scanner.line)
+    elif depth:
+        yield scanner.line, Skip(CUT_SHORT, "The file ends inside an array; copy or export it again.", scanner.line)

@@ -1,0 +1,220 @@
+"""Telling what a record of a dump is, by its fields, and turning it into a thread or a comment."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from kb.errors import InputError
+from kb.ids import id_from_url
+from kb.sources import items
+from kb.sources.columns import match_columns, row_to_rest
+from kb.sources.dates import MAX_DATE_CHARS, AmbiguousDateError, read_time, shows_day_first
+from kb.sources.exporting import is_exported, thread_from_export
+from kb.sources.graph_names import comment_to_rest, has_graph_names, thread_to_rest
+from kb.sources.items import Item, LooseComment, Options, PullRequest, Skip
+from kb.sources.json_values import LIST_KEYS
+from kb.sources.rest import comment_from_rest, is_pull_request, thread_from_rest
+from kb.sources.values import Record, first, listed, name_of, objects, part, text
+from kb.threads import Thread
+
+# Starts a pass over a source: each record, or a `Skip` in its place, with its line or row.
+Rows = Callable[[], Iterable[tuple[int, Any]]]
+
+# Milestones, releases, labels, repositories and JSON schemas also have a title or a description.
+_NOT_A_THREAD = ("open_issues", "closed_issues", "tag_name", "color", "stargazers_count", "$schema")
+_ENVELOPE_KEYS = (*LIST_KEYS, "repository", "search", "edges", "node", "row")
+_MAX_ENVELOPES = 6  # a GraphQL response has five around each issue
+
+
+def _unknown(record: Any) -> Skip:
+    if not isinstance(record, Mapping):
+        return Skip(items.UNKNOWN, f"{str(record)[:40]!r} is not an object with an issue's fields.")
+    names = ", ".join(repr(str(name)[:30]) for name in list(record)[:8]) or "none"
+    return Skip(items.UNKNOWN, f"No known shape has these fields ({names}); name them, as in --map title=NAME.")
+
+
+def _parent_of(record: Record) -> str | None:
+    """What a comment names its thread by; None for a record that is no comment."""
+    if record.get("title") or "body" not in record:
+        return None
+    url = text(first(record, "html_url", "url")) or ""
+    if "comment-" in url.partition("#")[2] and id_from_url(url):
+        return url.partition("#")[0]
+    return text(first(record, "issue_url", "issue_number") or part(record, "target", "issue").get("number"))
+
+
+def _pull_request(record: Record) -> Item:
+    if _parent_of(record) or (record.get("pull_request_url") and not record.get("title")):
+        return Skip(items.PULL_COMMENT)
+    names = (id_from_url(text(first(record, "html_url", "url")) or ""), text(record.get("number")))
+    return PullRequest(tuple(filter(None, names)))
+
+
+def _from_stack(record: Record) -> dict[str, Any]:
+    """A row of bigcode/the-stack-github-issues, which tells a thread as a list of events."""
+    events = objects(record["events"])
+    posts = [
+        {
+            "id": event.get("comment_id"),
+            "body": event.get("text"),
+            "user": first(event, "author", "masked_author"),
+            "created_at": event.get("datetime"),
+        }
+        for event in events
+        if event.get("text") or event.get("title")
+    ]
+    actions = [event["action"] for event in events if event.get("action") in ("closed", "reopened")]
+    return (posts[0] if posts else {}) | {
+        "title": next((event["title"] for event in events if event.get("title")), None),
+        "repo": record.get("repo"),
+        "number": record["issue_number"],
+        "state": ("closed" if actions[-1] == "closed" else "open") if actions else None,
+        "comment_data": posts[1:],
+    }
+
+
+def _is_rest(record: Record) -> bool:
+    has_own_names = isinstance(record.get("user"), Mapping) or isinstance(record.get("comment_data"), list)
+    has_typed_values = "html_url" in record and not isinstance(record.get("number"), str)
+    return "title" in record and "description" not in record and (has_own_names or has_typed_values)
+
+
+class _Reader:
+    def __init__(self, rows: Rows, options: Options) -> None:
+        self._rows = rows
+        self._options = options
+        self._orders: dict[str, set[bool]] | None = None
+        self._warned: set[str] = set()
+        self._warnings: list[Skip] = []
+
+    def __iter__(self) -> Iterator[Item]:
+        for line, record in self._rows():
+            for item in self._checked(record, 0):
+                yield replace(item, line=line) if isinstance(item, Skip) else item
+            while self._warnings:
+                yield replace(self._warnings.pop(0), line=line)
+
+    def _checked(self, record: Any, depth: int) -> Iterator[Item]:
+        if isinstance(record, Skip):
+            yield record
+            return
+        try:
+            found = self._read(record) if isinstance(record, Mapping) else None
+        except InputError as error:
+            found = [Skip(items.BROKEN, str(error))]
+        if found is not None:
+            yield from found
+        elif depth < _MAX_ENVELOPES and (inside := _contents(record)) is not None:
+            for each in inside:
+                yield from self._checked(each, depth + 1)
+        else:
+            yield _unknown(record)
+
+    def _read(self, record: Record) -> list[Item] | None:
+        if is_exported(record):
+            return [thread_from_export(record)]
+        if "payload" in record and str(record.get("type")).endswith("Event"):
+            return self._event(record)
+        if first(part(record, "issue") or part(record, "discussion"), "title") and "title" not in record:
+            return self._wrapped(record, self._options.repo)
+        if is_pull_request(record) or part(record, "pull"):
+            return [_pull_request(record)]
+        if "events" in record and "issue_number" in record and "title" not in record:
+            return [self._thread(_from_stack(record))]
+        if not self._options.columns.keys() & {"title", "body"} and (parent := _parent_of(record)):
+            return [
+                LooseComment(parent, comment_from_rest(comment_to_rest(record) if "createdAt" in record else record))
+            ]
+        if any(name in record for name in _NOT_A_THREAD) and not self._options.columns:
+            return None
+        issue = self._as_rest(record)
+        return None if issue is None else [_pull_request(issue) if is_pull_request(issue) else self._thread(issue)]
+
+    def _as_rest(self, record: Record) -> Record | None:
+        if part(record, "fields").get("summary"):  # Jira's API
+            fields = record["fields"]
+            record = {**fields, "key": record.get("key"), "comment": part(fields, "comment").get("comments")}
+        chosen = self._options.columns
+        columns = match_columns(record, chosen)
+        is_mapped = bool(chosen.keys() & columns.keys())
+        if not is_mapped and _is_rest(record):
+            return record
+        if not is_mapped and has_graph_names(record) and "description" not in record:
+            return thread_to_rest(record)
+        # A title alone, or a description alone, is also what a book list or a package's manifest has.
+        if ("title" in columns and len(columns) > 1) or ("body" in columns and ("body" in record or len(columns) > 3)):
+            return row_to_rest(record, columns, self._date)
+        is_plain = is_mapped or [name.lower() for name in record] == ["title"]
+        return row_to_rest(record, columns, self._date) if is_plain and columns.keys() & {"title", "body"} else None
+
+    def _thread(self, issue: Record, repo: str | None = None) -> Thread:
+        thread = thread_from_rest(issue, repo or self._options.repo)
+        if thread.repo is None and thread.number is not None:
+            return replace(thread, id=str(thread.number))
+        return thread
+
+    def _event(self, event: Record) -> list[Item]:
+        """An event of GH Archive."""
+        payload = part(event, "payload")
+        if part(payload, "issue") or part(payload, "discussion"):
+            return self._wrapped(payload, name_of(event.get("repo")))
+        return [Skip(items.PULL_REQUEST if event["type"] == "PullRequestEvent" else items.OTHER_EVENT)]
+
+    def _wrapped(self, wrapper: Record, repo: str | None) -> list[Item]:
+        """An issue with its comments or events beside it, as in backups and webhooks."""
+        issue = part(wrapper, "issue") or part(wrapper, "discussion")
+        comment = part(wrapper, "comment")
+        if is_pull_request(issue):
+            return [Skip(items.PULL_COMMENT) if comment else _pull_request(issue)]
+        beside = {name: wrapper[name] for name in ("events", "timeline") if wrapper.get(name)}
+        if comments := [comment] if comment and wrapper.get("action") != "deleted" else listed(wrapper.get("comments")):
+            beside["comment_data"] = comments
+        thread = self._thread({**issue, **beside}, repo)
+        if not comment or not thread.comments:
+            return [thread]
+        # Sent apart, so that the store does not take it for a deleted comment of an outdated copy.
+        return [
+            replace(thread, comments=()),
+            *(LooseComment(thread.url or thread.id, each) for each in thread.comments),
+        ]
+
+    def _date(self, column: str, value: Any) -> datetime | None:
+        """A date that cannot be read costs the row only its date, with one warning a column."""
+        try:
+            try:
+                return read_time(value)
+            except AmbiguousDateError:
+                return read_time(value, self._day_first(column))
+        except InputError as error:
+            if column not in self._warned:
+                self._warned.add(column)
+                self._warnings.append(Skip(None, f"Dates like this one in column {column!r} were left out: {error}"))
+            return None
+
+    def _day_first(self, column: str) -> bool | None:
+        """What the column's other dates prove, or else the rest of the table's."""
+        if self._orders is None:
+            self._orders = {}
+            for _, row in self._rows():
+                names = match_columns(row, self._options.columns) if isinstance(row, Mapping) else {}
+                for name in (name for field, name in names.items() if field.endswith("_at")):
+                    if (order := shows_day_first(str(row[name])[:MAX_DATE_CHARS])) is not None:
+                        self._orders.setdefault(name, set()).add(order)
+        proven = self._orders.get(column) or set().union(*self._orders.values())
+        return next(iter(proven)) if len(proven) == 1 else None
+
+
+def _contents(envelope: Any) -> list[Any] | None:
+    """The records inside an API's response, or inside an object that keys them by number."""
+    if not isinstance(envelope, Mapping):
+        return envelope if isinstance(envelope, list) else None
+    for key in _ENVELOPE_KEYS:
+        if isinstance(inside := envelope.get(key), list | Mapping):
+            return inside if isinstance(inside, list) else [inside]
+    is_keyed = envelope and all(key.isdecimal() and isinstance(value, Mapping) for key, value in envelope.items())
+    return list(envelope.values()) if is_keyed else None
+
+
+def read_records(rows: Rows, options: Options) -> Iterator[Item]:
+    return iter(_Reader(rows, options))

@@ -1,0 +1,131 @@
+"""Issues and comments in GitHub's REST field names, as the API, webhooks, backups and Gitee write them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from kb.ids import id_from_url, repo_of
+from kb.sources.dates import read_time
+from kb.sources.values import Record, count, first, listed, name_of, objects, part, text
+from kb.threads import Comment, Thread
+
+_GITEE_STATES = {"progressing": "open", "rejected": "closed"}
+_PULL_URL = re.compile(r"/(?:pulls?|merge_requests)/\d+/?(?:#[\w-]*)?$")
+_API_COMMIT = re.compile(r"//(?:api\.)?([^/]+)/(?:api/v3/)?repos/([^/]+/[^/]+)/commits/")
+_COMMENT_ANCHOR = re.compile(r"#(?:issue|discussion)comment-(\d+)$")
+
+
+def is_pull_request(record: Record) -> bool:
+    """Whether this is a pull request, or a comment on one."""
+    link = record.get("pull_request")
+    # In a table every row has the column, with nothing but nulls in it for an issue.
+    if (not link or any(link.values())) if isinstance(link, Mapping) else link:
+        return True
+    url = first(record, "html_url", "url", "web_url")
+    return bool(
+        record.get("is_pull_request") is True
+        or first(record, "pull_request_url", "headRefName", "merge_commit_sha")
+        or record.get("type") in ("pull", "pull_request")
+        or (isinstance(url, str) and _PULL_URL.search(url))
+    )
+
+
+def _post_fields(post: Record) -> dict[str, Any]:
+    reactions = part(post, "reactions")
+    return {
+        "body": text(post.get("body")) or "",
+        "url": text(post.get("html_url")),
+        "author": name_of(post.get("user")),
+        "association": text(post.get("author_association")),
+        # Arrow and Go spell the two names that are not identifiers in their own way.
+        "reactions": {
+            {"plus_one": "+1", "minus_one": "-1"}.get(name, name): count(reactions[name]) or 0
+            for name in reactions
+            if name not in ("total_count", "url")
+        },
+        "created_at": read_time(post.get("created_at")),
+        "updated_at": read_time(post.get("updated_at")),
+    }
+
+
+def comment_from_rest(comment: Mapping[str, Any]) -> Comment:
+    """Raises InputError when a field holds what it cannot."""
+    fields = _post_fields(comment)
+    anchor = _COMMENT_ANCHOR.search(fields["url"] or "")
+    minimized = comment.get("minimized")
+    reason = text(minimized.get("reason")) if isinstance(minimized, Mapping) else None
+    return Comment(
+        **fields,
+        # The address holds the number that every source agrees on; `gh` gives a node id as `id`.
+        id=anchor[1] if anchor else text(comment.get("id")),
+        reply_to=text(first(comment, "parent_id", "in_reply_to_id") or None),
+        is_bot=part(comment, "user").get("type") == "Bot" or (fields["author"] or "").endswith("[bot]"),
+        accepted=bool(comment.get("is_answer")),
+        pinned=bool(comment.get("pin")),
+        hidden=(reason or "hidden").lower().replace("_", "-") if minimized else None,
+    )
+
+
+def _events(issue: Record) -> list[Record]:
+    return [
+        event for name in ("timeline_data", "timeline", "events", "event_data") for event in objects(issue.get(name))
+    ]
+
+
+def _comments(issue: Record, events: list[Record]) -> list[Comment]:
+    given = next(filter(None, (listed(issue.get(name)) for name in ("comment_data", "comments_data", "comments"))), [])
+    comments = [
+        comment_from_rest(each) if isinstance(each, Mapping) else Comment(body=text(each) or "")
+        for each in given or [event for event in events if event.get("event") == "commented"]
+    ]
+    if part(issue, "pinned_comment").get("id"):
+        pinned = replace(comment_from_rest(issue["pinned_comment"]), pinned=True)
+        comments = [replace(each, pinned=True) if each.id == pinned.id else each for each in comments]
+        if pinned.body and not any(each.pinned for each in comments):
+            comments.append(pinned)
+    if answer := issue.get("answer_html_url"):
+        comments = [replace(each, accepted=True) if each.url == answer else each for each in comments]
+    return comments
+
+
+def _closing(issue: Record, events: list[Record]) -> dict[str, Any]:
+    event = next((event for event in reversed(events) if event.get("event") == "closed"), {})
+    commit = text(event.get("commit_url"))
+    return {
+        "closed_at": read_time(first(issue, "closed_at", "finished_at")),
+        "closed_by": name_of(issue.get("closed_by")) or name_of(event.get("actor")),
+        "fix_url": text(issue.get("fix_url")) or (commit and _API_COMMIT.sub(r"//\1/\2/commit/", commit)),
+        "duplicate_of": text(issue.get("duplicate_of")),
+    }
+
+
+def _identity(issue: Record, repo: str | None) -> dict[str, Any]:
+    """The issue's own addresses say where it lives; `repo` serves one that has none."""
+    for name in ("html_url", "url"):
+        if thread_id := id_from_url(text(issue.get(name)) or ""):
+            return {"id": thread_id, "repo": repo_of(thread_id)}
+    named = name_of(first(issue, "repository", "repo")) or ""
+    from_url = (text(issue.get("repository_url")) or "").partition("/repos/")[2]
+    return {"repo": from_url or (named if "/" in named else repo), "number": text(issue.get("number"))}
+
+
+def thread_from_rest(issue: Mapping[str, Any], repo: str | None = None) -> Thread:
+    """An issue or a discussion, with any comments and events inside it. Raises InputError for one that is unusable."""
+    fields = _post_fields(issue)
+    events = _events(issue)
+    given_state = (text(issue.get("state")) or "").lower()
+    state = _GITEE_STATES.get(given_state, given_state)
+    is_discussion = "/discussions/" in (fields["url"] or "") or bool(part(issue, "category"))
+    return Thread(
+        **fields,
+        **_identity(issue, repo),
+        **({} if state == "open" else _closing(issue, events)),
+        kind="discussion" if is_discussion else "issue",
+        title=text(issue.get("title")) or "",
+        state=state if state in ("open", "closed") else None,
+        state_reason="not_planned" if given_state == "rejected" else text(issue.get("state_reason")),
+        labels=[name for label in listed(issue.get("labels")) if (name := name_of(label))],
+        comment_count=count(issue.get("comments")),
+        comments=_comments(issue, events),
+    )
