@@ -92,7 +92,7 @@ def thread_from_export(record: Record) -> Thread:
     comments = record.get("comments") or []
     if len(objects(comments)) != len(comments if isinstance(comments, list) else [comments]):
         raise InputError("An exported thread's comments must be a list of objects.")
-    checked = {
+    checked: dict[str, Any] = {
         "number": text(record.get("number")),
         "comment_count": count(record["comment_count"]),
         "labels": listed(record.get("labels")),

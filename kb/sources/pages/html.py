@@ -1,0 +1,159 @@
+"""A saved HTML page: its posts where the markup shows them, and otherwise its text."""
+
+import json
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
+from markdownify import MarkdownConverter
+
+from kb.errors import InputError
+from kb.ids import is_url
+from kb.sources.graph_names import comment_to_rest
+from kb.sources.pages.chrome import ROLES
+from kb.sources.pages.heading import clean_title
+from kb.sources.pages.plain import read_plain
+from kb.sources.pages.posts import Conversation, time_or_none
+from kb.sources.rest import comment_from_rest
+from kb.sources.streams import FileError
+from kb.sources.values import objects
+from kb.threads import Comment
+
+# Each list is tried in order: GitHub's markup, Stack Exchange's, Discourse's, GitLab's, then the usual names.
+_BODIES = (
+    ".comment-body",
+    ".markdown-body",
+    ".js-post-body, .post-text",
+    ".cooked",
+    ".description .md, .note-text",
+    "[itemprop=text]",
+    ".post-body, .post-content, .comment-content, .comment-text",
+)
+_TITLES = (".js-issue-title", "[data-testid=issue-title]", "#question-header h1", "main h1, article h1", "h1", "title")
+_AUTHORS = (
+    "a.author",
+    "[data-testid=issue-body-header-author], [data-testid=avatar-link]",
+    "[itemprop=author] [itemprop=name]",
+    ".author, .username, .user-details a, [rel=author], [itemprop=author]",
+)
+_ACCEPTED = {"accepted-answer", "acceptedAnswer"}
+_HIDDEN = ["script", "style", "noscript", "template", "svg", "button", "textarea", "select", "nav", "footer"]
+_SAVED_FROM = re.compile(r"saved from url=\(\d+\)(\S+)")
+_HEAD_CHARS = 2000  # a browser notes the address at the very top
+_MARKDOWN = MarkdownConverter(heading_style="ATX", bullets="-", escape_asterisks=False, escape_underscores=False)
+
+
+def _markdown(element: Tag) -> str:
+    element.name = "div"  # GitHub lays a post out as a table of one cell
+    return str(_MARKDOWN.convert_soup(element)).strip()
+
+
+def _words(scope: Tag, selectors: tuple[str, ...]) -> str:
+    found = (each.get_text().split() for selector in selectors for each in scope.css.iselect(selector))
+    return " ".join(next(filter(None, found), []))
+
+
+def _bodies(soup: BeautifulSoup) -> list[Tag]:
+    for selector in _BODIES:
+        found = soup.select(selector)
+        marked = set(map(id, found))
+        outer = [each for each in found if marked.isdisjoint(map(id, each.parents)) and not each.find_parent("form")]
+        if outer:
+            return outer
+    return []
+
+
+def _post(body: Tag, frame: Tag) -> Comment:
+    """`frame` is the widest element around `body` that holds no other post."""
+    is_accepted = any(
+        _ACCEPTED & {*each.get_attribute_list("class"), each.get("itemprop")} for each in (*body.parents, body)
+    )
+    text = _markdown(body)
+    body.clear()  # names and times inside the text are not the post's own
+    time = frame.select_one("[datetime]")
+    badges = [
+        each.get_text().strip().lower() for each in frame.select(".Label, [data-testid=comment-author-association]")
+    ]
+    return Comment(
+        body=text,
+        author=_words(frame, _AUTHORS).removeprefix("@"),
+        created_at=time_or_none(str(time["datetime"])) if time else None,
+        association=next((badge for badge in badges if badge in ROLES), None),
+        is_bot="bot" in badges,
+        accepted=is_accepted,
+    )
+
+
+def _marked_posts(soup: BeautifulSoup) -> list[Comment]:
+    bodies = _bodies(soup)
+    inside = Counter(id(parent) for body in bodies for parent in body.parents)
+    frames = [[body, *(each for each in body.parents if inside[id(each)] == 1)][-1] for body in bodies]
+    return [_post(body, frame) for body, frame in zip(bodies, frames, strict=True)]
+
+
+def _nested(value: Any) -> Iterator[Mapping[str, Any]]:
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            yield value
+        waiting += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def _embedded(soup: BeautifulSoup) -> Conversation | None:
+    """GitHub's newer pages carry the issue as JSON, and draw most of it only in a browser."""
+    for script in soup.find_all("script", type="application/json"):
+        with suppress(ValueError, RecursionError, InputError):
+            for issue in _nested(json.loads(script.get_text())):
+                if isinstance(issue.get("title"), str) and "body" in issue and "frontTimelineItems" in issue:
+                    events = objects(issue["frontTimelineItems"]) + objects(issue.get("backTimelineItems"))
+                    said = [issue, *(event for event in events if event.get("__typename") == "IssueComment")]
+                    posts = dict.fromkeys(comment_from_rest(comment_to_rest(post)) for post in said)
+                    return Conversation(title=issue["title"], posts=list(posts))
+    return None
+
+
+def _address(soup: BeautifulSoup, markup: str) -> str | None:
+    tags = soup.select("link[rel=canonical], meta[property='og:url']")
+    urls = [str(tag.get("href") or tag.get("content")) for tag in tags] + _SAVED_FROM.findall(markup[:_HEAD_CHARS])
+    return next(filter(is_url, urls), None)
+
+
+def _from_text(soup: BeautifulSoup, title: str) -> Conversation:
+    content = soup.select_one("main, [role=main]") or soup.body or soup
+    for element in content.select("h1, title, aside"):
+        if element.name != "h1" or clean_title(element.get_text()) == title:
+            element.extract()
+    for header in content.find_all("header", recursive=False):
+        header.extract()
+    text = _markdown(content)
+    if not text:
+        return Conversation(posts=[Comment()])
+    page = read_plain(f"# {title}\n\n{text}" if title else text)
+    return replace(page, title=title or page.title)
+
+
+def _read(markup: str) -> Conversation:
+    with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
+        soup = BeautifulSoup(markup, "lxml")
+    url, embedded = _address(soup, markup), _embedded(soup)
+    for element in soup.find_all(_HIDDEN):
+        element.clear()
+    title = clean_title(_words(soup, _TITLES))
+    posts = _marked_posts(soup)
+    if embedded and len(embedded.posts) >= len(posts):
+        return replace(embedded, url=url)
+    page = Conversation(title=title, posts=posts) if posts else _from_text(soup, title)
+    return replace(page, url=url or page.url)
+
+
+def read_html(markup: str) -> Conversation:
+    try:
+        return _read(markup)
+    except RecursionError:
+        raise FileError("is HTML that is nested too deeply; save the page as text.") from None
