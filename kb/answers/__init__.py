@@ -1,51 +1,15 @@
 """How a thread ended, and which comment resolved it."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+import zlib
 
-from kb.results import Answer, Resolution
-from kb.text.replies import own_words
-from kb.threads import Thread
+from kb.answers.outcome import Outcome, may_have_answer, resolve
+from kb.answers.phrases import PHRASES_FILE
+from kb.answers.picker import WEIGHTS_FILE
+from kb.answers.pointers import duplicate_target
 
-VERSION = "0"
+_RULES = 1  # raise it when a change of code alone changes what is picked
+_DATA = PHRASES_FILE.read_text(encoding="utf-8") + WEIGHTS_FILE.read_text(encoding="utf-8")
+# The index records this, since what it knows of answers goes stale when the rules, phrases or weights change.
+VERSION = f"{_RULES}-{zlib.crc32(_DATA.encode()):08x}"
 
-
-@dataclass(frozen=True)
-class Outcome:
-    resolution: Resolution
-    fix_url: str | None = None
-    answer: Answer | None = None
-    original: str | None = None
-
-
-def duplicate_target(thread: Thread) -> str | None:
-    for comment in thread.comments:
-        if thread.repo and (found := re.match(r"(?i)(?:closing as (?:a )?)?dup(?:e|licate)? of #(\d+)", comment.body)):
-            return f"{thread.repo}#{found[1]}"
-    return thread.duplicate_of
-
-
-def may_have_answer(thread: Thread) -> bool:
-    return bool(duplicate_target(thread) or resolve(thread, lambda ref: None).answer)
-
-
-def resolve(thread: Thread, lookup: Callable[[str], Thread | None]) -> Outcome:
-    target = duplicate_target(thread)
-    original = lookup(target) if target else None
-    others = [c for c in thread.comments if not c.is_bot and (not c.author or c.author != thread.author)]
-    if others and not target and thread.state != "open":
-        best = max(others, key=lambda c: (c.accepted, c.pinned, len(c.body)))
-        answer = Answer(
-            body=own_words(best.body),
-            url=best.url or thread.url,
-            author=best.author,
-            kind="inferred",
-            evidence="A model-written example; nobody has confirmed it." if thread.kind == "example" else "Inferred.",
-            thread_id=thread.id,
-        )
-        return Outcome("answered", thread.fix_url, answer)
-    if target and not original:
-        return Outcome("duplicate")
-    state: Resolution = "open" if thread.state == "open" else "closed" if thread.state else "unknown"
-    return Outcome("fixed" if thread.fix_url else state, thread.fix_url, None, original.id if original else None)
+__all__ = ["VERSION", "Outcome", "duplicate_target", "may_have_answer", "resolve"]

@@ -1,6 +1,114 @@
 """A comment without what a mail client or a quoting reply put around it."""
 
+import re
+from collections.abc import Iterator
+from functools import cache
+
+# Every repetition below is bounded, so that a search stays linear. `_GAP` may cross one wrapped line.
+_GAP = r"[^\n]{0,160}?\n?[^\n]{0,80}?"
+_MAIL_PATTERNS = {
+    "divider": r"-{2,20} ?(?:原始邮件|原始郵件|回复的原邮件|Original(?: [Mm]essage)?|Replied Message) ?-{2}",
+    "headers": (
+        r"(?:发件人|發件人|寄件者|From)\*{0,2} ?[:：](?s:.{1,240}?)"
+        r"(?:发送时间|发送日期|收件人|收件者|答复|日期|Sent|Date|To)\*{0,2} ?[:：](?s:.{1,500}?)"
+        r"(?:主题|主題|主旨|Subject)\*{0,2} ?[:：] ?(?:Re|RE|回复|答复)"
+    ),
+    "attribution": (
+        r"On (?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}[,.]? "
+        rf"(?:[A-Z][a-z]{{2,8}} )?\d|\d{{1,4}}[ /.-]){_GAP}wrote ?:"
+        rf"|(?:在 ?)?\d{{4}}[年/-]\d\d?[月/-]\d{_GAP}(?:写道|寫道) ?[:：]"
+    ),
+    "named attribution": r"(?m:^)[^\n，。]{1,100}[于於] ?\d{4}年\d[^\n]{0,60}(?:写道|寫道) ?[:：]",
+    "footer": (
+        r"You are receiving this because|Reply to this email directly|Message ID: ?(?:<|&lt;|\*\*\*)"
+        r"|Sent from (?:my (?:iPhone|iPad|Android|Samsung|Galaxy|phone|mobile)|Mail for Windows)|Get Outlook for "
+        r"|[发發]自 ?(?:我的 ?(?:iPhone|iPad|华为|小米|手机)|网易邮箱|QQ ?邮箱)|从我的 ?(?:iPhone|iPad|华为手机) ?发送"
+    ),
+}
+# One of these is in any text that a pattern matches, and looking for them is far cheaper.
+_MAIL_HINTS = (
+    *("wrote", "Original", "Replied Message", "Subject", "receiving this", "this email", "Message ID", "Sent from"),
+    *("Outlook", "写道", "寫道", "邮件", "郵件", "主题", "主題", "主旨", "发自", "發自", "从我的"),
+)
+_LEFT_BY_MAIL = " \t\r\n—-_"
+_FOLD_LINK = "[…](#)"  # what GitHub's page shows in place of a quoted mail
+
+
+@cache
+def _mail() -> re.Pattern[str]:
+    return re.compile("|".join(f"(?P<{name.split()[0]}>{pattern})" for name, pattern in _MAIL_PATTERNS.items()))
+
+
+def split_code(text: str) -> Iterator[tuple[bool, str]]:
+    """The text in parts, each with whether it is a fenced code block. A fence left open runs to the end."""
+    if "```" not in text and "~~~" not in text:
+        yield False, text
+        return
+    fence = ""
+    lines: list[str] = []
+    for line in text.splitlines(keepends=True):
+        bare = line.strip()
+        marks = bare[: len(bare) - len(bare.lstrip(bare[:1]))] if bare.startswith(("```", "~~~")) else ""
+        if not fence and marks and marks[0] not in bare[len(marks) :]:
+            yield False, "".join(lines)
+            fence, lines = marks, [line]
+            continue
+        lines.append(line)
+        if fence and bare == marks and marks.startswith(fence):
+            yield True, "".join(lines)
+            fence, lines = "", []
+    yield bool(fence), "".join(lines)
+
 
 def own_words(body: str) -> str:
     """`body` without mail footers and quoted replies. Code blocks stay as they are."""
-    return "\n".join(line for line in body.splitlines() if not line.startswith(">")).strip()
+    kept = []
+    for is_code, part in split_code(body):
+        part, ended = (part, False) if is_code else _without_mail(part)
+        kept.append(part if is_code else _without_quotes(part))
+        if ended:
+            break
+    words = "".join(kept).rstrip()
+    # The first line keeps its indent when that makes it code.
+    first_line = words.rfind("\n", 0, len(words) - len(words.lstrip())) + 1
+    return words[first_line:] if words.startswith(("    ", "\t"), first_line) else words.lstrip()
+
+
+def _without_mail(prose: str) -> tuple[str, bool]:
+    """The prose up to a quoted mail or a footer, and whether one ended it."""
+    if not any(hint in prose for hint in _MAIL_HINTS):
+        return prose, False
+    kept = []
+    start = 0
+    for found in _mail().finditer(prose):
+        line_start = prose.rfind("\n", max(0, found.start() - 1000), found.start()) + 1
+        line = prose[max(line_start, found.start() - 1000) : found.start()]
+        if line.lstrip().startswith(">") or line.count("`") % 2:
+            continue
+        kept.append(prose[start : found.start()])
+        start = found.end()
+        # Where the mail is quoted with ">", its sender may have answered below or between the quotes.
+        quotes_follow = prose[start : start + 20].lstrip().startswith(">")
+        if found.lastgroup not in ("attribution", "named") or not quotes_follow:
+            return "".join(kept).rstrip(_LEFT_BY_MAIL).removesuffix(_FOLD_LINK), True
+    return "".join([*kept, prose[start:]]), False
+
+
+def _without_quotes(prose: str) -> str:
+    if ">" not in prose:
+        return prose
+    kept: list[str] = []
+    introduced = False
+    for line in prose.splitlines(keepends=True):
+        bare = line.strip()
+        # ">>> x" is a Python prompt, and "> [!NOTE]" opens a box of the writer's own.
+        is_quote = line[:4].lstrip(" ").startswith(">") and not bare.startswith((">>> ", ">="))
+        introduced = introduced or bare.startswith("> [!")
+        if is_quote and not introduced:
+            continue
+        if bare or (kept and kept[-1].strip()):
+            kept.append(line)
+        if bare and not is_quote:
+            # After "Run this:" a quote holds the writer's command or citation, not someone's earlier words.
+            introduced = bare.endswith((":", "：")) and not bare.endswith(("wrote:", "said:", "写道："))
+    return "".join(kept)

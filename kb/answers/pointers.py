@@ -1,0 +1,113 @@
+"""What a thread says about other threads, pull requests and commits."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kb.answers.conversation import MAX_TURNS, Turn, is_bot
+from kb.answers.reading import Link, Reading, cues_in, read
+from kb.ids import host_of, id_from_url, is_url, repo_of
+from kb.threads import Thread
+
+LAST_WORDS = 2  # a guess such as "maybe a duplicate" holds if the thread was closed within so many comments of it
+MAX_REFERENCE_WORDS = 40  # in a longer comment, "see #12" is an aside
+MAX_REFERENCES = 3
+
+_DUPLICATE_HINTS = ("dup", "重复")
+_DISTINCT_HINTS = ("reopen", "different", "separate", "not the same", "isn't the same", "不是")
+
+
+class Pointer(NamedTuple):
+    thread_id: str
+    url: str | None = None  # as written, which may name one comment
+
+    @property
+    def anchor(self) -> str:
+        """The part of the address that names a comment, or ""."""
+        anchor = (self.url or "").partition("#")[2]
+        return anchor if "comment-" in anchor else ""
+
+
+def duplicate_target(thread: Thread) -> str | None:
+    """The id of the thread that this one is said to duplicate, by its tracker or in its comments."""
+    pointer = duplicate_pointer(thread)
+    return pointer.thread_id if pointer else None
+
+
+def duplicate_pointer(thread: Thread) -> Pointer | None:
+    if thread.duplicate_of:
+        marked = _pointer(thread, thread.duplicate_of)
+        return marked if marked and thread.state_reason != "reopened" else None
+    if thread.state_reason == "reopened":
+        return None
+    comments = [
+        comment for comment in thread.comments[-MAX_TURNS:] if not comment.hidden or comment.hidden == "duplicate"
+    ]
+    texts = [comment.body.lower() for comment in comments]
+    first = next((at for at, text in enumerate(texts) if any(hint in text for hint in _DUPLICATE_HINTS)), len(texts))
+    claim, claim_is_firm = None, False
+    for at in range(first, len(comments)):
+        if not any(hint in texts[at] for hint in _DUPLICATE_HINTS + _DISTINCT_HINTS):
+            continue
+        reading = read(comments[at].body)
+        if "distinct" in reading.cues:
+            claim, claim_is_firm = None, False
+        is_last = len(comments) - at <= LAST_WORDS
+        for link in _duplicate_links(reading)[:1]:
+            # A bot's guess is a search result, and an open thread that goes on was not taken for a duplicate.
+            guess_holds = is_last and thread.state == "closed" and not is_bot(comments[at]) and not claim_is_firm
+            holds = (is_last or thread.state != "open") if link.firm else guess_holds
+            if holds and (pointer := _pointer(thread, link.written)):
+                claim, claim_is_firm = pointer, link.firm
+    return claim
+
+
+def _duplicate_links(reading: Reading) -> list[Link]:
+    return [] if "catch_all" in reading.cues else [link for link in reading.links if link.cue == "duplicate"]
+
+
+def references(thread: Thread, turns: Sequence[Turn]) -> list[Pointer]:
+    """The threads that comments send the asker to, those that the asker confirmed first."""
+    found: list[Pointer] = []
+    for turn in sorted(turns, key=lambda turn: "confirmed" not in turn.responses):
+        reading = turn.reading
+        in_vain = "rejected" in turn.responses or reading.result == "fails"
+        if in_vain or reading.cues & {"catch_all", "notice", "unsolved"} or reading.substance > MAX_REFERENCE_WORDS:
+            continue
+        found += filter(None, (_pointer(thread, link.written) for link in reading.links if link.cue == "see"))
+    return list(dict.fromkeys(found))[:MAX_REFERENCES]
+
+
+def _pointer(thread: Thread, written: str) -> Pointer | None:
+    """Where "#12", "owner/repo#12" or an address leads from `thread`; None if that is nowhere or back to it."""
+    repo = repo_of(thread.id) or thread.repo
+    target: str | None = written
+    if is_url(written):
+        target, host = id_from_url(written), host_of(written)
+        # The store puts the host before an id that another host has too.
+        if target and repo and repo.startswith(f"{host}/"):
+            target = f"{host}/{target}"
+    elif written.startswith("#"):
+        target = repo and repo + written
+    if not target or target.lower() == thread.id.lower():
+        return None
+    return Pointer(target, written if is_url(written) else None)
+
+
+def is_umbrella(thread: Thread) -> bool:
+    """Whether the thread collects many problems, so that its answer is not the answer to any one of them."""
+    return "umbrella" in cues_in(thread.title, *thread.labels)
+
+
+def fixes(thread: Thread, reading: Reading) -> Iterator[str]:
+    """The addresses of the pull requests, commits and releases that a comment names as the fix."""
+    site = (thread.url or "").partition(f"/{thread.repo}/")
+    for link in reading.links:
+        if link.cue != "fix":
+            continue
+        if is_url(link.written):
+            yield link.written
+        elif site[1] and link.kind == "<commit>":
+            yield f"{site[0]}/{thread.repo}/commit/{link.written.strip('`')}"
+        elif site[1]:
+            repo, _, number = link.written.partition("#")
+            yield f"{site[0]}/{repo or thread.repo}/pull/{number}"

@@ -1,0 +1,95 @@
+"""Prose as a list of words, in which links, versions and code are placeholders."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from kb.answers.phrases import END, START
+from kb.ids import id_from_url
+
+# Chinese is read character by character. The class is written by exclusion, which compiles ten times faster.
+_WIDE = r"[^\x00-\u2e7f\u3000-\u303f\uf900-\U0010ffff]"
+_TOKEN = rf"""(?x)
+      (?P<word>[A-Za-z]++(?:['’][a-z]+)?(?![0-9_/=#@]|[.:-][A-Za-z0-9_:/]))
+    | (?P<wide>{_WIDE})
+    | (?P<image>!\[[^\]\n]{{0,200}}\]\([^)\s]{{0,500}}\)|<img\b[^>]{{0,500}}>)
+    | (?P<stop>[?？!！。]|\.(?![A-Za-z0-9])|\n(?![a-z]))
+    | (?P<pause>[,，;；—]|\ --?\ |(?<=[^\x00-\x7f])\ (?=[^\x00-\x7f]))
+    | (?P<url>https?://[!#-'*-;=?-Z_a-z~]{{0,500}}[A-Za-z0-9/])
+    | (?P<code>`[^`\n]{{1,300}}`|--[a-z][a-z0-9_-]{{1,60}})
+    | (?P<mention>@(?![0-9]+\.[0-9])[A-Za-z0-9][A-Za-z0-9-]{{0,38}})
+    | (?P<ref>(?:[A-Za-z0-9][A-Za-z0-9_.-]{{0,39}}/[A-Za-z0-9_.-]{{1,100}})?\#[0-9]{{1,9}}(?![A-Za-z0-9]))
+    | (?P<version>[vV]?[0-9]{{1,4}}(?:\.[0-9x]{{1,5}}){{1,3}}(?:-?(?:rc|dev|beta|alpha|post)(?:\.?[0-9]{{1,3}})?)?)
+    | (?P<term>[A-Za-z0-9_]+(?:(?:[./]|::|==?)[A-Za-z0-9_]+)*)
+    | (?P<sign>[+👍🙏🎉])
+"""
+# The text of a link to a thread only repeats its address, as in "[#12 (comment)](https://...)".
+_THREAD_LINK = r"\[[^\[\]\n]{0,100}\]\((?=https?://[^)\s]{1,200}/(?:issues|discussions|pull|commit|releases)/)"
+
+
+class Span(NamedTuple):
+    """A clause: where it lies among the words, which sentence it is in, and the mark that ended it."""
+
+    start: int
+    end: int
+    sentence: int
+    mark: str
+
+
+@dataclass
+class Words:
+    """Each clause stands between START and END."""
+
+    items: list[str] = field(default_factory=lambda: [START])
+    clauses: list[Span] = field(default_factory=list)
+    written: dict[int, str] = field(default_factory=dict)  # what each placeholder stands for, by position
+    mentions: set[str] = field(default_factory=set)
+
+
+@cache
+def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    return re.compile(_TOKEN), re.compile(_THREAD_LINK)
+
+
+def split(prose: str) -> Words:
+    token, thread_link = _patterns()
+    words = Words()
+    items = words.items
+    start = sentence = 0
+    for found in token.finditer((thread_link.sub("(", prose) if "](" in prose else prose) + "\n"):
+        kind, text = found.lastgroup, found[0]
+        if kind == "word":
+            items.append(text.lower() if text.isalpha() else text.lower().replace("'", "").replace("’", ""))
+        elif kind in ("wide", "sign"):
+            items.append(text)
+        elif kind in ("stop", "pause"):
+            if len(items) > start + 1:
+                items += (END, START)
+                words.clauses.append(Span(start, len(items) - 1, sentence, text))
+                start = len(items) - 1
+            sentence += kind == "stop"
+        elif kind == "mention":
+            words.mentions.add(text[1:].lower())
+        elif kind != "image":
+            items.append(word := _placeholder(str(kind), text))
+            if word[0] == "<":
+                words.written[len(items) - 1] = text
+    items.pop()
+    return words
+
+
+def _placeholder(kind: str, text: str) -> str:
+    if kind == "url":
+        for part, word in (("/pull/", "<pr>"), ("/commit/", "<commit>"), ("/releases/", "<release>")):
+            if part in text:
+                return word
+        return "<ref>" if id_from_url(text) else "<url>"
+    if kind not in ("term", "code"):
+        return f"<{kind}>"
+    bare = text.strip("`")
+    if 7 <= len(bare) <= 40 and not bare.strip("0123456789abcdef") and not bare.isdigit() and not bare.isalpha():
+        return "<commit>"
+    if kind == "code" and bare.lstrip("v").replace(".", "").isdigit() and "." in bare:
+        return "<version>"
+    return text.lower() if text.isalnum() else "<code>"
