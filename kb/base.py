@@ -135,20 +135,21 @@ class KnowledgeBase:
     def import_path(
         self,
         path: PathLike,
-        *,
+        *more: PathLike,
         encoding: str | None = None,
         columns: Mapping[str, str] | None = None,
         repo: str | None = None,
         progress: Progress = no_progress,
     ) -> ImportReport:
-        """Store the threads of a file, a folder or an `hf://` dataset; `build` then makes them searchable.
+        """Store the threads of files, folders or `hf://` datasets; `build` then makes them searchable.
 
         `columns` maps our field names to a table's column names; `repo` serves rows that name no repository.
         """
         from kb.sources.importing import import_paths
 
         with self._home.writing():
-            return import_paths(self._store, [path], encoding=encoding, columns=columns, repo=repo, progress=progress)
+            paths = [path, *more]
+            return import_paths(self._store, paths, encoding=encoding, columns=columns, repo=repo, progress=progress)
 
     def sync(
         self,

@@ -104,6 +104,12 @@ class Hits(Sequence[Hit]):
             values["error"] = list(self.error)
         return values
 
+    def to_markdown(self, query: str) -> str:
+        """A reply for a chat, in the language of `query`."""
+        from kb.reply import to_markdown
+
+        return to_markdown(self, query)
+
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         return cls(

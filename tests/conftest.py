@@ -1,8 +1,10 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from samples import THREADS
 
 from kb import KnowledgeBase
 from kb.store import Store
@@ -43,3 +45,24 @@ def base(tmp_path):
     """An empty home at tmp_path / "home"."""
     with KnowledgeBase.open(tmp_path / "home", create=True) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def built_home(tmp_path_factory):
+    """`samples.THREADS`, indexed with the real default model. Shared between tests: only read it."""
+    home = tmp_path_factory.mktemp("built") / "home"
+    with pytest.MonkeyPatch.context() as patch, KnowledgeBase.open(home, create=True) as opened:
+        patch.delenv("KB_NO_VECTORS", raising=False)
+        opened.add(THREADS)
+        assert not opened.build(device="cpu").notes
+    return home
+
+
+@pytest.fixture
+def vector_home(built_home, tmp_path):
+    """A copy of `built_home` to change."""
+
+    def copy(source, target):
+        (os.link if os.stat(source).st_size > 50e6 else shutil.copy)(source, target)  # noqa: PTH116
+
+    return Path(shutil.copytree(built_home, tmp_path / "vector home", copy_function=copy))

@@ -47,6 +47,15 @@ MIGRATIONS: list[list[str]] = [
             body TEXT NOT NULL,
             PRIMARY KEY (thread, position)
         )""",
+        # A sum over all threads, so that a search can tell at once whether its index is current.
+        "CREATE TABLE checksum (value INTEGER NOT NULL)",
+        "INSERT INTO checksum VALUES (0)",
+        """CREATE TRIGGER thread_added AFTER INSERT ON threads BEGIN
+            UPDATE checksum SET value = value + (new.digest >> 36) * (new.key % 1021 + 1);
+        END""",
+        """CREATE TRIGGER thread_deleted AFTER DELETE ON threads BEGIN
+            UPDATE checksum SET value = value - (old.digest >> 36) * (old.key % 1021 + 1);
+        END""",
         # Thread ids and repositories that the user removed.
         "CREATE TABLE removed (name TEXT PRIMARY KEY COLLATE NOCASE)",
         # Sync cursors, the bot's posts, tuned weights: JSON by topic and name.

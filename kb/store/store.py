@@ -55,6 +55,10 @@ def _save(db: sqlite3.Connection, key: int | None, thread: Thread) -> None:
     )
 
 
+def _of_repo(repo: str | None) -> tuple[str, list[str]]:
+    return ("WHERE repo = ?", [repo]) if repo else ("", [])
+
+
 def _on_other_host(url: str | None, row: sqlite3.Row) -> bool:
     hosts = {host_of(url), host_of(row["url"])}
     return len(hosts) == 2 and None not in hosts
@@ -156,7 +160,7 @@ class Store:
 
     def threads(self, repo: str | None = None) -> Iterator[Thread]:
         """All threads, or one repository's, by repository and number."""
-        where, values = ("WHERE repo = ?", [repo]) if repo else ("", [])
+        where, values = _of_repo(repo)
         with self._db.reading() as db:
             keys = [key for (key,) in db.execute(f"SELECT key FROM threads {where} ORDER BY repo, number, id", values)]
         for start in range(0, len(keys), THREADS_PER_COMMIT):
@@ -171,9 +175,15 @@ class Store:
         with self._db.reading() as db:
             return dict(db.execute("SELECT key, digest FROM threads INDEXED BY threads_by_digest"))
 
-    def is_empty(self) -> bool:
+    def checksum(self) -> int:
+        """A number that changes with any thread."""
         with self._db.reading() as db:
-            return db.execute("SELECT 1 FROM threads LIMIT 1").fetchone() is None
+            return int(db.execute("SELECT value FROM checksum").fetchone()[0])
+
+    def is_empty(self, repo: str | None = None) -> bool:
+        where, values = _of_repo(repo)
+        with self._db.reading() as db:
+            return db.execute(f"SELECT 1 FROM threads {where} LIMIT 1", values).fetchone() is None
 
     def counts(self) -> dict[str | None, int]:
         """Threads by repository; pages count under None."""
@@ -203,6 +213,15 @@ class Store:
         """Let a removed repository in again. Threads that were removed one by one stay out."""
         with self._db.writing() as db:
             db.execute("DELETE FROM removed WHERE name = ?", (repo,))
+
+    def carry_removals(self, old_repo: str, new_repo: str) -> None:
+        """Keep the removed threads of a renamed repository out under its new name too."""
+        with self._db.writing() as db:
+            db.execute(
+                "INSERT OR IGNORE INTO removed SELECT :new || substr(name, length(:old)) FROM removed "
+                "WHERE substr(name, 1, length(:old)) = :old COLLATE NOCASE",
+                {"new": new_repo, "old": f"{old_repo}#"},
+            )
 
     def record(self, topic: str, name: str) -> Any:
         """A small JSON value kept beside the threads, or None."""

@@ -1,0 +1,1 @@
+"""Everything under a home's index/ folder: how it is built, stored and opened."""

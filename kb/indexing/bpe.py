@@ -1,0 +1,88 @@
+"""A tokenizer that starts at once: the model's byte-pair tables are looked up on disk, not parsed.
+
+The `tokenizers` library still does all the work. For each text it gets the few entries that the text can use.
+"""
+
+import json
+import sqlite3
+import threading
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, models
+
+_SKELETON, _TABLES = "tokenizer.json", "tokens.sqlite"
+# Variants of BPE whose entries are not plain substrings of the text.
+_UNSUPPORTED = ("dropout", "unk_token", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")
+
+
+def save_tokenizer(folder: Path, tokenizer: Any, max_tokens: int) -> None:
+    """Save in the quick form where the tokenizer allows it, and whole otherwise."""
+    copy = Tokenizer.from_str(tokenizer.to_str())
+    copy.no_padding()
+    copy.enable_truncation(max_tokens)
+    config = json.loads(copy.to_str())
+    model = config["model"]
+    if model["type"] == "BPE" and not any(model.get(name) for name in _UNSUPPORTED):
+        merges: dict[str, list[tuple[int, int]]] = {}
+        for rank, (left, right) in enumerate(model["merges"]):
+            merges.setdefault(left + right, []).append((rank, len(left)))
+        with closing(sqlite3.connect(folder / _TABLES)) as db, db:
+            db.execute("CREATE TABLE tokens (token TEXT PRIMARY KEY, id INTEGER, merges TEXT) WITHOUT ROWID")
+            rows = sorted(
+                (token, number, json.dumps(merges.get(token, []))) for token, number in model["vocab"].items()
+            )
+            db.executemany("INSERT INTO tokens VALUES (?, ?, ?)", rows)
+        model["vocab"] = {added["content"]: added["id"] for added in config["added_tokens"]}
+        model["merges"] = []
+    (folder / _SKELETON).write_text(json.dumps(config), encoding="utf-8")
+
+
+class QuickTokenizer:
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = Tokenizer.from_str((folder / _SKELETON).read_text(encoding="utf-8"))
+        self._lock = threading.Lock()
+        self._db = None
+        if (folder / _TABLES).exists():
+            self._db = sqlite3.connect(f"{(folder / _TABLES).as_uri()}?immutable=1", uri=True, check_same_thread=False)
+            self._added = self._tokenizer.get_vocab()
+            self._ignore_merges = self._tokenizer.model.ignore_merges
+
+    def ids(self, text: str) -> list[int]:
+        with self._lock:
+            if self._db:
+                self._tokenizer.model = self._model_for(text, self._db)
+            return list(self._tokenizer.encode(text).ids)
+
+    def _pieces(self, text: str) -> set[str]:
+        """The stretches within which tokens merge."""
+        texts = [text]
+        for added in self._added:
+            if added in text:
+                texts += [part for each in texts for part in each.split(added) if part != each]
+        normalizer, splitter = self._tokenizer.normalizer, self._tokenizer.pre_tokenizer
+        texts = [normalizer.normalize_str(each) for each in texts] if normalizer else texts
+        return {piece for each in texts for piece, _ in splitter.pre_tokenize_str(each)} if splitter else set(texts)
+
+    def _model_for(self, text: str, db: sqlite3.Connection) -> Any:
+        found = db.execute(_SUBSTRINGS, (json.dumps(list(self._pieces(text))),)).fetchall()
+        vocabulary = {token: number for token, number, _ in found}
+        merges = sorted((rank, token[:cut], token[cut:]) for token, _, ways in found for rank, cut in json.loads(ways))
+        pairs = [(left, right) for _, left, right in merges]
+        return models.BPE(vocabulary | self._added, pairs, ignore_merges=self._ignore_merges)
+
+
+# Every token that is a substring of a piece. A substring is only extended while some token starts with it.
+_SUBSTRINGS = """
+WITH RECURSIVE
+  tails(tail) AS (SELECT value FROM json_each(?) UNION SELECT substr(tail, 2) FROM tails WHERE length(tail) > 1),
+  heads(tail, size) AS (
+    SELECT tail, 1 FROM tails
+    UNION ALL
+    SELECT tail, size + 1 FROM heads WHERE size < length(tail) AND EXISTS (
+      SELECT 1 FROM tokens WHERE token >= substr(tail, 1, size + 1) AND token < substr(tail, 1, size + 1) || char(1114111)
+    )
+  )
+SELECT token, id, merges FROM tokens WHERE token IN (SELECT substr(tail, 1, size) FROM heads)
+"""

@@ -1,0 +1,131 @@
+"""A published index, opened for searching. Rows are numbered across its segments."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kb.errors import ModelError
+from kb.home import Home
+from kb.indexing.arrays import Array, map_array, offsets_of, spans
+from kb.indexing.encoder import Encoder, open_encoder
+from kb.indexing.manifest import Manifest
+from kb.indexing.parts import DamagedIndexError, Parts
+from kb.indexing.segment import Segment
+from kb.indexing.terms import Terms
+from kb.indexing.totals import counter_of, read_totals
+from kb.indexing.vectors import Vectors
+
+log = logging.getLogger(__name__)
+
+_PROBE_WEIGHT = 16  # how many threads the probe texts count for in the mean vector
+
+
+@dataclass(frozen=True)
+class Dense:
+    """The vector side of an index."""
+
+    encoder: Encoder
+    segments: list[Vectors]
+    mean: Array  # what all texts of this corpus have in common, and so what says nothing about a match
+
+
+class Index:
+    def __init__(self, home: Home, manifest: Manifest, device: str, previous: Self | None = None) -> None:
+        """The vector side loads in the background; `previous` lends its encoder if that is the same one."""
+        self.manifest = manifest
+        self._parts = Parts(home.index)
+        self._segments = [Segment(self._parts.path(name)) for name in manifest.segments]
+        self._starts = offsets_of([len(segment.rows) for segment in self._segments])
+        self.live, self._frequencies = read_totals(self._parts.path(manifest.totals))
+        self._dense: Future[Dense] | None = None
+        if manifest.vectors:
+            lent = previous._dense if previous and previous.manifest.encoder == manifest.encoder else None
+            loading = ThreadPoolExecutor(2)
+            encoder = loading.submit(self._load_encoder, lent)
+            self._dense = loading.submit(self._load_dense, encoder, device)
+            loading.shutdown(wait=False)
+        self.keys, self.names, self.originals, self.created, self.flags = map(
+            self._column, ("keys", "names", "originals", "created", "flags")
+        )
+
+    def _column(self, name: str) -> Array:
+        columns = [getattr(segment.rows, name) for segment in self._segments]
+        return columns[0] if len(columns) == 1 else np.concatenate(columns or [np.empty(0, np.int64)])
+
+    def _load_encoder(self, lent: Future[Dense] | None) -> Encoder:
+        if lent and not lent.exception():
+            return lent.result().encoder
+        return open_encoder(self._parts.path(str(self.manifest.encoder)))
+
+    def _load_dense(self, encoder: Future[Encoder], device: str) -> Dense:
+        folders = [self._parts.path(name) for name in self.manifest.vectors]
+        segments = [Vectors(folder, device) for folder in folders]
+        probes = map_array(self._parts.path(str(self.manifest.encoder)), "probes")
+        total = _PROBE_WEIGHT * probes.mean(axis=0, dtype=np.float64)
+        for vectors, live in zip(segments, self._split(self.live), strict=True):
+            total += vectors.total - vectors.exact[~live].sum(axis=0, dtype=np.float64)
+        return Dense(encoder.result(), segments, (total / (self.manifest.threads + _PROBE_WEIGHT)).astype(np.float32))
+
+    def dense(self) -> Dense | None:
+        """Waits for the vector side. None for an index of keywords alone."""
+        try:
+            return self._dense and self._dense.result()
+        except (ModelError, DamagedIndexError):
+            raise
+        except Exception as error:  # FAISS, ONNX Runtime and SQLite each have their own for a bad file
+            log.debug("The vectors did not load", exc_info=True)
+            raise DamagedIndexError(self._parts.folder) from error
+
+    def _split(self, per_row: Array) -> list[Array]:
+        return np.split(per_row, self._starts[1:-1])
+
+    def _by_segment(self, rows: Array) -> Iterator[tuple[int, Array]]:
+        """Ascending rows as each segment's own."""
+        cuts = np.searchsorted(rows, self._starts)
+        for number in np.flatnonzero(np.diff(cuts)):
+            yield int(number), rows[cuts[number] : cuts[number + 1]] - self._starts[number]
+
+    def frequencies(self, terms: Array) -> Array:
+        """In how many threads each term stands."""
+        return self._frequencies.take(counter_of(terms))
+
+    @cached_property
+    def _idf_by_frequency(self) -> Array:
+        count = self.manifest.threads
+        return (np.log((count + 1.5) / (np.arange(count + 1) + 1.0)) / np.log(count + 2.0)).astype(np.float32)
+
+    def idf(self, terms: Array) -> Array:
+        """From 0 for a term of every thread to 1 for a term of none, whatever the corpus's size."""
+        return self._idf_by_frequency.take(self.frequencies(terms), mode="clip")
+
+    def keyword_scores(self, terms: Array, weights: Array) -> Array:
+        return np.concatenate([segment.scores(terms, weights) for segment in self._segments])
+
+    def nearest(self, dense: Dense, query: Array, allowed: Array, count: int) -> Array:
+        """The `count` allowed rows whose vectors have the highest inner product with `query`, best first."""
+        masks = self._split(allowed)
+        found = [vectors.nearest(query, mask, count) for vectors, mask in zip(dense.segments, masks, strict=True)]
+        rows = np.concatenate([rows + start for (rows, _), start in zip(found, self._starts, strict=False)])
+        return rows[np.lexsort((self.keys[rows], -np.concatenate([scores for _, scores in found])))[:count]]
+
+    def vectors_of(self, dense: Dense, rows: Array) -> Array:
+        """`rows` must ascend."""
+        pieces = [dense.segments[number].exact[own] for number, own in self._by_segment(rows)]
+        return np.concatenate(pieces).astype(np.float32)
+
+    def terms_of(self, rows: Array) -> tuple[Terms, Array]:
+        """The terms of ascending rows, one row after the other, and how many each has."""
+        pieces = []
+        for number, own in self._by_segment(rows):
+            stored = self._segments[number].rows
+            positions, lengths = spans(stored.term_offsets, own)
+            pieces.append(
+                (stored.terms.take(positions), stored.fields.take(positions), stored.counts.take(positions), lengths)
+            )
+        terms, fields, counts, lengths = map(np.concatenate, zip(*pieces, strict=True))
+        return Terms(terms, fields, counts), lengths

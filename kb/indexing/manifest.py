@@ -1,0 +1,99 @@
+"""`index/current.json`: the one file that says which parts make up the index. Replacing it publishes a build."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from kb.home import Home, Settings, file_errors, replacing
+from kb.indexing.parts import DamagedIndexError, Parts
+from kb.store import Store
+from kb.text.words import splitter_name
+
+# Raise this with any change to the parts' layout or to what kb/text makes of a thread.
+FORMAT = 1
+
+
+def user_dict(home: Home, settings: Settings) -> Path | None:
+    return home.path / settings.user_dict if settings.user_dict else None
+
+
+def manifest_file(home: Home) -> Path:
+    return home.index / "current.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format: int = FORMAT
+    tokenizer: str = ""
+    answers: str = ""  # the version of the answer picker that marked open threads
+    built_at: str | None = None
+    checksum: int = 0  # of the store when it was read
+    threads: int = 0
+    segments: tuple[str, ...] = ()
+    totals: str = ""  # the part with what spans segments: live rows and term frequencies
+    model: str | None = None
+    encoder: str | None = None
+    vectors: tuple[str, ...] = ()  # one part for each segment, or none at all
+
+    @classmethod
+    def load(cls, home: Home) -> Self | None:
+        path = manifest_file(home)
+        with file_errors(path):
+            try:
+                values = json.loads(path.read_bytes())
+                if values["format"] != FORMAT:
+                    return cls(format=values["format"])
+                return cls(**{**values, "segments": tuple(values["segments"]), "vectors": tuple(values["vectors"])})
+            except FileNotFoundError:
+                return None
+            except (ValueError, TypeError, KeyError):
+                raise DamagedIndexError(path) from None
+
+    def publish(self, home: Home) -> None:
+        with replacing(manifest_file(home)) as file:
+            file.write(json.dumps(asdict(self), indent=1).encode())
+
+    def parts(self) -> list[str]:
+        return [*self.segments, self.totals, *self.vectors, *filter(None, [self.encoder])]
+
+    def mismatch(self, tokenizer: str) -> str | None:
+        """Why today's queries cannot be matched against this index, if so."""
+        if self.format != FORMAT:
+            return "The index was built by another version of kb; run `kb index` to remake it."
+        if self.tokenizer != tokenizer:
+            return (
+                f"The index was built with the tokenizer {self.tokenizer}, but the settings give {tokenizer}; "
+                "run `kb index` to remake it."
+            )
+        return None
+
+
+def index_status(home: Home, store: Store) -> dict[str, Any]:
+    try:
+        manifest = Manifest.load(home)
+        state = _state(home, store, manifest) if manifest else "missing"
+    except DamagedIndexError:
+        manifest, state = None, "damaged"
+    manifest = manifest or Manifest()
+    return {
+        "state": state,
+        "threads": manifest.threads,
+        "vectors": manifest.threads if manifest.vectors else 0,
+        "model": manifest.model,
+        "tokenizer": manifest.tokenizer or None,
+        "built_at": manifest.built_at,
+    }
+
+
+def _state(home: Home, store: Store, manifest: Manifest) -> str:
+    settings = home.settings()
+    if manifest.mismatch(splitter_name(settings.tokenizer, user_dict(home, settings))):
+        return "outdated"
+    if not all(map(Parts(home.index).is_whole, manifest.parts())):
+        # A build may have replaced the index between the two looks.
+        latest = Manifest.load(home)
+        return _state(home, store, latest) if latest and latest != manifest else "damaged"
+    if manifest.checksum != store.checksum() or (manifest.vectors and manifest.model != settings.model):
+        return "stale"
+    return "ready" if manifest.vectors or not manifest.threads else "keywords_only"

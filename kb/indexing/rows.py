@@ -1,0 +1,123 @@
+"""Analysed threads as columns: what a segment stores of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from kb.answers import duplicate_target, may_have_answer
+from kb.indexing.arrays import Array, offsets_of, spans
+from kb.indexing.terms import COMMENT, COMMENT_ERROR, TermCollector, Terms, filter_terms, name_of
+from kb.text.language import is_chinese
+from kb.text.replies import own_words
+from kb.text.report import Report, read_query, read_report
+from kb.text.words import Splitter
+from kb.threads import Thread
+
+UNRESOLVED, CHINESE, HAS_ERROR = 1, 2, 4  # flags; unresolved is open with no answer in sight
+_COMMENT_CHARS, _ALL_COMMENTS_CHARS = 10_000, 40_000
+
+Stored = tuple[int, int, Thread]  # key, digest, thread
+_RAGGED = {"term_offsets": ("terms", "fields", "counts"), "text_offsets": ("texts",)}
+_PER_ROW = ("keys", "digests", "names", "originals", "created", "flags")
+
+
+@dataclass(frozen=True)
+class Rows:
+    keys: Array  # in the store
+    digests: Array
+    names: Array  # `name_of` the thread's id
+    originals: Array  # `name_of` the thread that it says it duplicates
+    created: Array  # seconds since 1970, or NaN
+    flags: Array
+    term_offsets: Array
+    terms: Array
+    fields: Array
+    counts: Array
+    text_offsets: Array
+    texts: Array  # UTF-8 of what is embedded
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def columns(self) -> dict[str, Array]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def text(self, row: int) -> str:
+        return self.texts[self.text_offsets[row] : self.text_offsets[row + 1]].tobytes().decode()
+
+    def take(self, rows: Array) -> Self:
+        columns = {name: getattr(self, name)[rows] for name in _PER_ROW}
+        for offsets, names in _RAGGED.items():
+            positions, lengths = spans(getattr(self, offsets), rows)
+            columns |= {offsets: offsets_of(lengths)} | {name: getattr(self, name)[positions] for name in names}
+        return type(self)(**columns)
+
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self:
+        columns = {}
+        for name in pieces[0].columns():
+            arrays = [getattr(piece, name) for piece in pieces]
+            is_offsets = name in _RAGGED
+            columns[name] = (
+                offsets_of(np.concatenate([*map(np.diff, arrays)])) if is_offsets else np.concatenate(arrays)
+            )
+        return cls(**columns)
+
+
+def report_of(thread: Thread) -> Report:
+    return read_report(thread.title, thread.body) if thread.title else read_query(thread.body)
+
+
+def flags_of(report: Report) -> int:
+    return CHINESE * is_chinese(" ".join([report.title, *report.prose[:20]])) | HAS_ERROR * bool(report.errors)
+
+
+def _terms_of(thread: Thread, report: Report, splitter: Splitter) -> Terms:
+    collector = TermCollector(splitter)
+    collector.add_report(report)
+    bodies, room = [], _ALL_COMMENTS_CHARS
+    for comment in thread.comments:
+        if room > 0 and not comment.is_bot and not comment.hidden:
+            bodies.append(own_words(comment.body[:_COMMENT_CHARS]))
+            room -= len(bodies[-1])
+    if bodies:
+        replies = read_report("", "\n".join(bodies))
+        collector.add_text(COMMENT, replies.prose + replies.code, pairs=False)
+        collector.add_errors(COMMENT_ERROR, replies.errors)
+    collector.add(0, filter_terms("repo", [thread.repo] if thread.repo else []))
+    collector.add(0, filter_terms("label", thread.labels))
+    return collector.finish()
+
+
+@lru_cache(2)
+def _splitter(tokenizer: str, user_dict: Path | None, name: str) -> Splitter:
+    """One for each worker process; `name` changes with the dictionary's content."""
+    return Splitter(tokenizer, user_dict)
+
+
+def analyse(stored: Sequence[Stored], tokenizer: str, user_dict: Path | None, splitter_name: str) -> Rows:
+    """The rows of one or more threads. Takes plain arguments, since it also runs in other processes."""
+    splitter = _splitter(tokenizer, user_dict, splitter_name)
+    keys, digests, threads = zip(*stored, strict=True)
+    reports = [report_of(thread) for thread in threads]
+    terms = [_terms_of(thread, report, splitter) for thread, report in zip(threads, reports, strict=True)]
+    texts = [report.condensed().encode() for report in reports]
+    unresolved = [thread.state == "open" and not may_have_answer(thread) for thread in threads]
+    return Rows(
+        keys=np.array(keys, np.int64),
+        digests=np.array(digests, np.int64),
+        names=np.array([name_of(thread.id) for thread in threads], np.int64),
+        originals=np.array([name_of(duplicate_target(thread)) for thread in threads], np.int64),
+        created=np.array([thread.created_at.timestamp() if thread.created_at else np.nan for thread in threads]),
+        flags=np.array([*map(flags_of, reports)], np.uint8) | np.array(unresolved, np.uint8) * UNRESOLVED,
+        term_offsets=offsets_of([len(each.terms) for each in terms]),
+        terms=np.concatenate([each.terms for each in terms]),
+        fields=np.concatenate([each.fields for each in terms]),
+        counts=np.concatenate([each.counts for each in terms]),
+        text_offsets=offsets_of([len(text) for text in texts]),
+        texts=np.frombuffer(b"".join(texts), np.uint8),
+    )

@@ -1,0 +1,55 @@
+"""A segment: some threads' rows, with an inverted index over their terms, memory-mapped."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from kb.indexing.arrays import Array, map_array, save_arrays, spans
+from kb.indexing.rows import Rows
+from kb.indexing.terms import COUNT_WEIGHT, FIELD_WEIGHT
+
+MAX_ROWS = 64_000  # a row's number fits 16 bits
+_LENGTH_PIVOT = 400.0  # added to a thread's squared length, so that a few words alone do not outweigh a full report
+_IMPACT_SCALE = 1000.0  # spreads weights over the 8 bits that store them
+
+
+def write_segment(folder: Path, rows: Rows) -> None:
+    owners = np.repeat(np.arange(len(rows), dtype=np.uint16), np.diff(rows.term_offsets))
+    weights = FIELD_WEIGHT[rows.fields] * COUNT_WEIGHT[rows.counts]
+    norms = np.sqrt(np.bincount(owners, weights * weights, len(rows)) + _LENGTH_PIVOT).astype(np.float32)
+    impacts = (weights / norms[owners] * _IMPACT_SCALE).clip(1, 255).astype(np.uint8)
+    # One sort of term, row and impact packed together is far quicker than sorting by index.
+    packed = rows.terms.astype(np.uint64)
+    for values, bits in ((owners, 16), (impacts, 8)):
+        packed <<= np.uint64(bits)
+        packed |= values
+    packed.sort()
+    terms = (packed >> np.uint64(24)).astype(np.uint32)
+    starts = np.flatnonzero(np.concatenate([[len(terms) > 0], terms[1:] != terms[:-1]]))
+    inverted = {
+        "vocabulary": terms[starts],
+        "posting_offsets": np.append(starts, len(terms)).astype(np.uint32),
+        "posting_rows": (packed >> np.uint64(8)).astype(np.uint16),
+        "posting_impacts": packed.astype(np.uint8),
+    }
+    save_arrays(folder, rows.columns() | inverted)
+
+
+class Segment:
+    def __init__(self, folder: Path) -> None:
+        self.rows = Rows(**{each.name: map_array(folder, each.name) for each in fields(Rows)})
+        self._vocabulary = map_array(folder, "vocabulary")
+        self._offsets = map_array(folder, "posting_offsets")
+        self._posting_rows = map_array(folder, "posting_rows")
+        self._impacts = map_array(folder, "posting_impacts")
+
+    def scores(self, terms: Array, weights: Array) -> Array:
+        """For each row, the sum over the terms it holds of their weight times their impact in it."""
+        if not len(self._vocabulary):
+            return np.zeros(len(self.rows))
+        places = np.searchsorted(self._vocabulary, terms).clip(max=len(self._vocabulary) - 1)
+        known = self._vocabulary[places] == terms
+        positions, lengths = spans(self._offsets, places[known])
+        gains = np.repeat(weights[known], lengths) * self._impacts[positions]
+        return np.bincount(self._posting_rows[positions], gains, len(self.rows))

@@ -1,0 +1,117 @@
+"""A report as hashed terms, each with the fields that it stands in."""
+
+import hashlib
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from kb.indexing.arrays import Array
+from kb.text.errors import find_codes
+from kb.text.report import Report
+from kb.text.words import Splitter
+
+# Fields, one bit each.
+TITLE, MAIN_ERROR, ERROR, FRAME, PROSE, CODE, COMMENT, COMMENT_ERROR = (1 << bit for bit in range(8))
+OPENING = TITLE | MAIN_ERROR | ERROR | FRAME | PROSE | CODE
+
+KIND_SHIFT = 29  # a term is 3 bits of kind and 29 of hash
+_HASH_MASK = (1 << KIND_SHIFT) - 1
+_MAX_WORDS = 800  # of one field: the rest of a long text adds size, not meaning
+_PAIR_MIX = np.uint32(0x9E3779B1)
+_VALUES = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\[[^\[\]]*\]|\d+")
+
+
+class Kind(IntEnum):
+    WORD = 0
+    PAIR = 1  # two words in a row
+    SIGNATURE = 2  # a whole error line
+    PATTERN = 3  # an error line without its names and numbers
+    ERROR_CODE = 4
+    FILTER = 5  # a repository or a label
+
+
+def hashed(kind: Kind, texts: Iterable[str]) -> Array:
+    hashes = np.fromiter(map(zlib.crc32, map(str.encode, texts)), np.uint32)
+    return hashes & _HASH_MASK | np.uint32(kind << KIND_SHIFT)
+
+
+def filter_terms(prefix: str, values: Iterable[str]) -> Array:
+    return hashed(Kind.FILTER, (ascii(f"{prefix}:{value.casefold()}") for value in values))
+
+
+def name_of(thread_id: str | None) -> int:
+    """A number that stands for a thread's id, or 0 for none."""
+    return int.from_bytes(hashlib.sha256(thread_id.lower().encode()).digest()[:7]) + 1 if thread_id else 0
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Distinct terms in ascending order."""
+
+    terms: Array  # uint32
+    fields: Array  # uint8
+    counts: Array  # uint8: how often in the opening post
+
+
+class TermCollector:
+    def __init__(self, splitter: Splitter) -> None:
+        self._splitter = splitter
+        self._arrays: list[Array] = [np.empty(0, np.uint32)]
+        self._fields = [0]
+
+    def add(self, field: int, terms: Array) -> None:
+        self._arrays.append(terms)
+        self._fields.append(field)
+
+    def add_text(self, field: int, lines: list[str], *, pairs: bool = True) -> None:
+        if not lines:
+            return
+        words, forms = self._splitter.split("\n".join(lines)[: 12 * _MAX_WORDS])
+        count = min(len(words), _MAX_WORDS)
+        terms = hashed(Kind.WORD, words[:count] + forms[:_MAX_WORDS])
+        self.add(field, terms)
+        if pairs and count > 1:
+            mixed = terms[: count - 1] * _PAIR_MIX + terms[1:count]
+            self.add(field, mixed & _HASH_MASK | np.uint32(Kind.PAIR << KIND_SHIFT))
+
+    def add_errors(self, field: int, errors: list[str]) -> None:
+        if not errors:
+            return
+        self.add_text(field, errors)
+        for kind, lines in ((Kind.SIGNATURE, errors), (Kind.PATTERN, [_VALUES.sub(" ", line) for line in errors])):
+            self.add(field, hashed(kind, (" ".join(self._splitter.split(line)[0]) for line in lines)))
+        self.add(field, hashed(Kind.ERROR_CODE, find_codes("\n".join(errors))))
+
+    def add_report(self, report: Report) -> None:
+        self.add_text(TITLE, [report.title])
+        self.add(TITLE, hashed(Kind.ERROR_CODE, find_codes(report.title)))
+        self.add_errors(MAIN_ERROR, report.errors[:1])
+        self.add_errors(ERROR, report.errors[1:])
+        self.add_text(FRAME, report.frames)
+        self.add_text(PROSE, report.prose)
+        self.add_text(CODE, report.code)
+
+    def finish(self) -> Terms:
+        terms = np.concatenate(self._arrays)
+        fields = np.repeat(np.array(self._fields, np.uint8), [len(array) for array in self._arrays])
+        if not len(terms):
+            return Terms(terms, fields, fields)
+        order = np.argsort(terms)
+        terms, fields = terms[order], fields[order]
+        starts = np.flatnonzero(np.concatenate([[True], terms[1:] != terms[:-1]]))
+        counts = np.add.reduceat((fields & OPENING) > 0, starts, dtype=np.int64)
+        return Terms(terms[starts], np.bitwise_or.reduceat(fields, starts), counts.clip(1, 255).astype(np.uint8))
+
+
+def _field_weights() -> Array:
+    """For each combination of fields, the weight of its most telling one."""
+    weights = {TITLE: 3, MAIN_ERROR: 3, ERROR: 1.5, FRAME: 0.7, PROSE: 1, CODE: 0.8, COMMENT: 0.4, COMMENT_ERROR: 1}
+    return np.array([max([0, *(w for bit, w in weights.items() if bits & bit)]) for bits in range(256)], np.float32)
+
+
+FIELD_WEIGHT = _field_weights()
+COUNT_WEIGHT = (1 + 0.5 * np.log(np.arange(256).clip(1))).astype(np.float32)

@@ -1,0 +1,74 @@
+"""Where a build's two heavy steps run: on this machine."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any, Protocol
+
+from kb.errors import KbError
+from kb.indexing.arrays import Array
+from kb.indexing.rows import Rows, Stored
+
+_PROCESSES_FROM_THREADS = 1_500  # fewer are analysed sooner than the processes start
+_MAX_PROCESSES = 16  # more than one reader of the store can feed
+
+Analyse = Callable[[Sequence[Stored]], Rows]
+
+
+class Workers(Protocol):
+    def analyse(self, analyse: Analyse, chunks: Iterable[Sequence[Stored]], count: int) -> Iterator[Rows]:
+        """The rows of each chunk, in order; `count` threads in all."""
+
+    def embed(self, model: Any, name: str, texts: Sequence[str]) -> Iterator[tuple[Sequence[str], Array]]:
+        """Some of the texts with their vectors, until all are done."""
+
+
+def _serve(parent: int) -> None:
+    """Set up a worker: Ctrl-C is the parent's business, and a killed parent leaves no orphans."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name != "nt":  # there a launcher may stand between the two
+        threading.Thread(target=watch, daemon=True).start()
+
+
+class LocalWorkers:
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._embedder: Any = None
+
+    def analyse(self, analyse: Analyse, chunks: Iterable[Sequence[Stored]], count: int) -> Iterator[Rows]:
+        if count < _PROCESSES_FROM_THREADS:
+            yield from map(analyse, chunks)
+            return
+        # Unlike multiprocessing, loky does not run the caller's script again in each worker.
+        import loky
+
+        size = min(loky.cpu_count(), _MAX_PROCESSES)
+        waiting: deque[Future[Rows]] = deque()
+        try:
+            with loky.ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(),)) as pool:
+                for chunk in chunks:
+                    waiting.append(pool.submit(analyse, chunk))
+                    if len(waiting) > 2 * size:
+                        yield waiting.popleft().result()
+                yield from (future.result() for future in waiting)
+        except BrokenExecutor as error:
+            raise KbError("A worker process died, perhaps for lack of memory; run `kb index` again.") from error
+
+    def embed(self, model: Any, name: str, texts: Sequence[str]) -> Iterator[tuple[Sequence[str], Array]]:
+        from kb.indexing.embedder import Embedder
+
+        self._embedder = self._embedder or Embedder(model, self._device)
+        done = 0
+        for vectors in self._embedder.rounds(texts):
+            yield texts[done : done + len(vectors)], vectors
+            done += len(vectors)

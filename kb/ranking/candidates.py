@@ -1,0 +1,69 @@
+"""The first stage: the threads that pass the filters and come close by keywords or by vector."""
+
+import numpy as np
+
+from kb.indexing.arrays import Array, top
+from kb.indexing.index import Dense, Index
+from kb.indexing.rows import UNRESOLVED
+from kb.indexing.terms import COUNT_WEIGHT, FIELD_WEIGHT, filter_terms
+from kb.ranking.query import Query
+from kb.request import Request
+from kb.store import Store
+
+BY_KEYWORDS, BY_VECTOR = 100, 80
+# The rarest terms are read first, until this many postings; commoner ones hardly change who comes close.
+_MAX_POSTINGS = 150_000
+_MIN_TERMS = 3
+
+
+def _holding_any(index: Index, terms: Array) -> Array:
+    return index.keyword_scores(terms, np.ones(len(terms))) > 0
+
+
+def allowed_rows(index: Index, store: Store, request: Request) -> Array:
+    """A mask of the rows that pass the filters. A thread without a date passes no date filter."""
+    allowed = index.live.copy()
+    if request.repos:
+        allowed &= _holding_any(index, filter_terms("repo", request.repos))
+    for label in request.labels:
+        allowed &= _holding_any(index, filter_terms("label", [label]))
+    if request.since:
+        allowed &= index.created >= request.since.timestamp()
+    if request.before:
+        allowed &= index.created < request.before.timestamp()
+    if request.exclude:
+        allowed &= ~np.isin(index.keys, [store.key_of(ref) or 0 for ref in request.exclude])
+    return allowed
+
+
+def _keyword_scores(index: Index, query: Query) -> Array:
+    terms = query.terms
+    frequencies = index.frequencies(terms.terms)
+    order = np.argsort(frequencies, kind="stable")
+    affordable = np.searchsorted(np.cumsum(frequencies[order]), _MAX_POSTINGS)
+    read = np.sort(order[: max(affordable, np.count_nonzero(frequencies == 0) + _MIN_TERMS)])
+    weights = index.idf(terms.terms) ** 2 * FIELD_WEIGHT[terms.fields] * COUNT_WEIGHT[terms.counts]
+    return index.keyword_scores(terms.terms[read], weights[read])
+
+
+def find_candidates(
+    index: Index, query: Query, dense: Dense | None, vector: Array | None, allowed: Array, request: Request
+) -> Array:
+    """Ascending rows. Unresolved threads are among them, since they tell whether a problem is known."""
+    scores = _keyword_scores(index, query)
+    matching = np.flatnonzero(scores > 0)
+    # Equal scores are common among copies of one report; the key decides, as it does in any other build.
+    scores = scores[matching].round(5) + index.keys[matching] * 1e-13
+
+    def near(mask: Array, extra: int) -> Array:
+        passing = mask[matching]
+        rows = matching[passing][top(scores[passing], BY_KEYWORDS + extra)]
+        if dense and vector is not None:
+            rows = np.union1d(rows, index.nearest(dense, vector - dense.mean, mask, BY_VECTOR + extra))
+        return np.sort(rows)
+
+    extra = max(0, 2 * request.k - BY_VECTOR)
+    rows = near(allowed, extra)
+    if request.resolved_only and 2 * np.count_nonzero(index.flags[rows] & UNRESOLVED) > len(rows):
+        rows = np.union1d(rows, near(allowed & (index.flags & UNRESOLVED == 0), extra))
+    return rows

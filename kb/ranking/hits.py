@@ -1,0 +1,110 @@
+"""From ranked rows to hits: load each thread, find its answer, and fold duplicates into their original."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from kb.answers import Outcome, resolve
+from kb.ids import to_id
+from kb.indexing.arrays import Array
+from kb.indexing.index import Index
+from kb.indexing.rows import UNRESOLVED
+from kb.indexing.terms import name_of
+from kb.request import Request
+from kb.store import Store
+from kb.threads import Thread
+
+# Scores are log-odds: matches closer than this are equally good, and the one with an answer goes first.
+TIE = 0.1
+_MAX_EXTRA_LOADS = 10  # past k, to settle a tie or to list a hit's other duplicates
+
+
+@dataclass
+class Match:
+    """A hit in the making."""
+
+    place: int  # among the candidates, of the thread that matched
+    matched: Thread
+    shown: Thread  # the original, when the match is a duplicate
+    outcome: Outcome
+    duplicates: list[str] = field(default_factory=list)
+
+    @property
+    def is_unresolved(self) -> bool:
+        return self.shown.state == "open" and self.outcome.answer is None
+
+
+class Gatherer:
+    def __init__(self, index: Index, store: Store, request: Request) -> None:
+        self._index, self._store, self._request = index, store, request
+        self._excluded = {to_id(ref).lower() for ref in request.exclude}
+        self._repos = {repo.lower() for repo in request.repos}
+        self.best: Match | None = None  # resolved or not
+
+    def _visible(self, ref: str) -> Thread | None:
+        """A link leads to no thread that the search excludes or that is later than its `before`."""
+        thread, before = self._store.get(ref), self._request.before
+        if thread is None or thread.id.lower() in self._excluded or thread.url in self._request.exclude:
+            return None
+        return None if before and thread.created_at and thread.created_at >= before else thread
+
+    def _match(self, place: int, row: int) -> Match | None:
+        key = int(self._index.keys[row])
+        _, thread = self._store.by_keys([key]).get(key, (0, None))
+        if thread is None or name_of(thread.id) != self._index.names[row]:
+            return None  # removed since the build
+        outcome = resolve(thread, self._visible)
+        own = Match(place, thread, thread, outcome)
+        original = self._visible(outcome.original) if outcome.original else None
+        if original is None or (self._repos and (original.repo or "").lower() not in self._repos):
+            return own
+        theirs = resolve(original, self._visible)
+        if theirs.answer is None and outcome.answer:
+            theirs = replace(theirs, answer=outcome.answer, resolution=outcome.resolution)
+        return Match(place, thread, original, theirs, [thread.id])
+
+    def _matches(self, rows: Array, order: Array) -> Iterator[Match]:
+        for place in order.tolist():
+            row = int(rows[place])
+            # A thread that its flag rules out need not be loaded, unless it is the best of all.
+            if self.best and self._request.resolved_only and self._index.flags[row] & UNRESOLVED:
+                continue
+            if match := self._match(place, row):
+                self.best = self.best or match
+                if not (self._request.resolved_only and match.is_unresolved):
+                    yield match
+
+    def gather(self, rows: Array, scores: Array) -> list[Match]:
+        """The best k, no thread twice."""
+        k = self._request.k
+        order = np.lexsort((-self._index.keys[rows], -scores))
+        found: dict[str, Match] = {}
+        for match in self._matches(rows, order):
+            if len(found) >= k:
+                last = list(found.values())[k - 1]
+                if scores[last.place] - scores[match.place] > TIE or len(found) >= k + _MAX_EXTRA_LOADS:
+                    break
+            self._fold(found, match)
+        matches = sorted(found.values(), key=lambda match: -scores[match.place] - _tie_break(match))[:k]
+        self._list_duplicates({match.shown.id: match for match in matches}, rows, order)
+        return matches
+
+    @staticmethod
+    def _fold(found: dict[str, Match], match: Match) -> None:
+        first = found.setdefault(match.shown.id, match)
+        first.duplicates += [each for each in match.duplicates if each not in first.duplicates]
+
+    def _list_duplicates(self, found: dict[str, Match], rows: Array, order: Array) -> None:
+        """Add the lower candidates that say they duplicate a hit."""
+        names = [name_of(each) for match in found.values() for each in (match.shown.id, *match.duplicates)]
+        ranked = rows[order]
+        claiming = np.isin(self._index.originals[ranked], names) & ~np.isin(self._index.names[ranked], names)
+        for place in order[claiming][:_MAX_EXTRA_LOADS].tolist():
+            match = self._match(place, int(rows[place]))
+            if match and match.shown.id in found:
+                self._fold(found, match)
+
+
+def _tie_break(match: Match) -> float:
+    return TIE if match.outcome.answer else TIE / 2 if match.outcome.fix_url else 0.0

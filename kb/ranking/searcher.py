@@ -1,0 +1,197 @@
+"""One search from start to end, against whichever index is current."""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from kb.errors import ModelError, StorageError
+from kb.home import Home, file_errors
+from kb.indexing.index import Dense, Index
+from kb.indexing.manifest import Manifest, manifest_file, user_dict
+from kb.indexing.parts import DamagedIndexError
+from kb.ranking.candidates import allowed_rows, find_candidates
+from kb.ranking.features import Evidence, compare
+from kb.ranking.hits import Gatherer, Match
+from kb.ranking.query import Query
+from kb.ranking.scorer import CONFIDENT, Weights, load_weights
+from kb.ranking.snippet import Snippets
+from kb.request import Request
+from kb.results import Hit, Hits, Note
+from kb.store import Store
+from kb.text.report import lines_of
+from kb.text.words import Splitter
+from kb.threads import Thread
+
+_TITLE_CHARS = 100
+_RELATED = 0.2  # the confidence from which an open thread is worth a mention
+
+
+@dataclass(frozen=True)
+class Opened:
+    """What searches share until the index or the settings change."""
+
+    stamp: object
+    index: Index
+    splitter: Splitter
+    model: str  # in the settings
+
+
+@dataclass(frozen=True)
+class Found:
+    """A search before its candidates are scored."""
+
+    opened: Opened
+    query: Query
+    evidence: Evidence | None  # None without candidates
+    notes: list[Note]
+
+
+class Searcher:
+    def __init__(self, home: Home, store: Store, device: str | None) -> None:
+        self._home, self._store, self._device = home, store, device
+        self._opened: Opened | None = None
+        self._lock = threading.Lock()
+
+    def _stamp(self) -> object:
+        stats = [path.stat() for path in (manifest_file(self._home), self._home.settings_file) if path.exists()]
+        return [(stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in stats]
+
+    def _current(self) -> Opened | None:
+        """None while there is no index."""
+        with self._lock, file_errors(self._home.index):
+            stamp = self._stamp()
+            if self._opened is None or self._opened.stamp != stamp:
+                self._opened = self._open(stamp)
+            return self._opened
+
+    def _open(self, stamp: object) -> Opened | None:
+        manifest, settings = Manifest.load(self._home), self._home.settings()
+        if manifest is None:
+            return None
+        splitter = Splitter(settings.tokenizer, user_dict(self._home, settings))
+        if problem := manifest.mismatch(splitter.name):
+            raise StorageError(problem)
+        try:
+            previous = self._opened and self._opened.index
+            index = Index(self._home, manifest, self._device or settings.device, previous)
+        except (FileNotFoundError, ValueError, EOFError) as error:
+            raise DamagedIndexError(self._home.index) from error
+        return Opened(stamp, index, splitter, settings.model)
+
+    def warm(self) -> None:
+        if manifest_file(self._home).exists():
+            self.search(Request("预热 RuntimeError: warm up"))
+
+    def find(self, request: Request, *, vectors: bool = True) -> Found | None:
+        """The candidates and their evidence. None for an empty home."""
+        while True:
+            stamp = self._stamp()
+            try:
+                return self._find(request, vectors)
+            except DamagedIndexError:
+                self._opened = None
+                if self._stamp() == stamp:  # otherwise a build cleared these parts away just now
+                    raise
+
+    def _find(self, request: Request, vectors: bool) -> Found | None:
+        opened = self._current()
+        if opened is None or not opened.index.manifest.threads:
+            if self._store.is_empty():
+                return None
+            raise StorageError(f"The threads in {self._home.path} are not indexed yet; run `kb index`.")
+        index = opened.index
+        query = Query.read(request.text, opened.splitter)
+        notes: list[Note] = []
+        dense = self._dense(opened, notes) if vectors else None
+        text = query.report.condensed()
+        vector = dense.encoder.embed([text], query=True)[0] if dense and len(query.terms.terms) else None
+        try:
+            allowed = allowed_rows(index, self._store, request)
+            rows = find_candidates(index, query, dense, vector, allowed, request)
+            evidence = compare(index, query, rows, dense, vector) if len(rows) else None
+        except (IndexError, MemoryError) as error:  # offsets that point outside their arrays
+            raise DamagedIndexError(self._home.index) from error
+        return Found(opened, query, evidence, notes)
+
+    @staticmethod
+    def _dense(opened: Opened, notes: list[Note]) -> Dense | None:
+        try:
+            dense = opened.index.dense()
+        except ModelError as error:
+            notes.append(Note("keywords_only", f"Searched by keywords only. {error}"))
+            return None
+        if dense is None:
+            notes.append(Note("keywords_only", "Searched by keywords only, until `kb index` has made the vectors."))
+        elif opened.model != (used := opened.index.manifest.model):
+            message = f"Searched with the index's model {used}; run `kb index` to change to {opened.model}."
+            notes.append(Note("index_stale", message))
+        return dense
+
+    def search(self, request: Request, *, weights: Weights | None = None, vectors: bool = True) -> Hits:
+        found = self.find(request, vectors=vectors)
+        if found is None:
+            note = Note("empty", f"The home {self._home.path} is empty; add a repository with `kb sync OWNER/REPO`.")
+            return Hits((), (note,), () if request.explain else None)
+        weights = weights or load_weights(self._store, found.opened.index.manifest.model)
+        hits, notes = self._hits(found, found.evidence, request, weights) if found.evidence else ([], [])
+        if not any(hit.confident for hit in hits):
+            message = "No confident match; these are only loosely related." if hits else "Nothing matches."
+            notes.insert(0, Note("no_confident_match", message))
+        notes += [*self._remarks(found.opened.index, request), *found.notes]
+        return Hits(tuple(hits), tuple(notes), tuple(found.query.report.errors[:3]) if request.explain else None)
+
+    def _remarks(self, index: Index, request: Request) -> list[Note]:
+        notes = [
+            Note("unknown_repo", f"This home holds nothing of {repo}; `kb status` lists its repositories.")
+            for repo in request.repos
+            if self._store.is_empty(repo)
+        ]
+        if index.manifest.checksum != self._store.checksum():
+            notes.append(Note("index_stale", "Threads have changed since the index was built; run `kb index`."))
+        return notes
+
+    def _hits(
+        self, found: Found, evidence: Evidence, request: Request, weights: Weights
+    ) -> tuple[list[Hit], list[Note]]:
+        index = found.opened.index
+        scores, confidences = weights.judge(evidence)
+        gatherer = Gatherer(index, self._store, request)
+        snippets = Snippets(index, found.query, found.opened.splitter)
+
+        def hit(match: Match) -> Hit:
+            confidence = float(np.round(confidences[match.place].astype(float), 3))
+            return Hit(
+                id=match.shown.id,
+                url=match.shown.url,
+                title=title_of(match.shown),
+                repo=match.shown.repo,
+                resolution=match.outcome.resolution,
+                fix_url=match.outcome.fix_url,
+                answer=match.outcome.answer,
+                snippet=snippets.of(match.matched),
+                duplicates=tuple(match.duplicates),
+                confidence=confidence,
+                confident=confidence >= CONFIDENT,
+                signals=weights.explain(evidence, match.place) if request.explain else None,
+            )
+
+        hits = [hit(match) for match in gatherer.gather(evidence.rows, scores)]
+        best = gatherer.best
+        if not (best and request.resolved_only and best.is_unresolved and confidences[best.place] >= _RELATED):
+            return hits, []
+        verb = "is" if confidences[best.place] >= CONFIDENT else "may be"
+        where = best.shown.url or best.shown.id
+        return hits, [
+            Note("known_but_open", f"This problem {verb} known and still open: {title_of(best.shown)} ({where})")
+        ]
+
+
+def title_of(thread: Thread) -> str:
+    """A page without a title goes by its error, or else by its first line."""
+    if thread.title:
+        return thread.title
+    from kb.text.report import read_query
+
+    report = read_query(thread.body)
+    return (report.title or next(iter(report.errors), "") or next(lines_of(thread.body), thread.id))[:_TITLE_CHARS]

@@ -1,0 +1,99 @@
+"""Drop what varies between two reports of one error, and keep what identifies it."""
+
+import re
+import unicodedata
+from functools import cache
+from typing import Any
+
+from kb.text.language import HAN
+
+# Terminal colours, also as they look once a paste has lost or spelled out the escape character.
+_COLOUR = re.compile(
+    r"\x1b\[[0-?]{0,30}[@-~]|\x1b\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)"
+    r"|(?:\ufffd|\^\[|\\033|\\x1b|\\u001b)?\[(?:\d{1,3};){0,4}\d{1,3}m(?!\])"
+)
+_INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
+_HAN_RUN = re.compile(f"[{HAN}]{{1,500}}")
+
+_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
+_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,:]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
+_LEVEL = r"(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|CRITICAL|FATAL)"
+
+# What loggers, launchers, containers and quoting put before each line. Several may follow one another.
+PREFIXES = {
+    "glog": rf"[IWEF]\d{{4,8}} {_CLOCK} +\d+ [\w.+-]+: ?\d+\]",
+    "time": rf"[\[(]?(?:(?:{_DATE}|\d\d-\d\d)[ T_]+)?{_CLOCK}[\])]?(?: +\d+[ -]+\d+(?=[ /]))?",
+    "long_time": rf"\[?(?:[A-Z][a-z]{{2}} )?[A-Z][a-z]{{2}} +\d\d? {_CLOCK}(?: \d{{4}})?\]?",
+    "rank": r"\[(?:rank ?\d+|default\d+|\d+(?:,\d+)?)\](?:<std(?:out|err)>)?|\([\w.]+ pid=\d+[^)]{0,40}\)",
+    "nccl": r"[\w.-]{1,60}:\d+:\d+ \[\d+\] (?:[\w/.]+:\d+ )?(?=NCCL)",
+    "level_in_brackets": rf"\[ *{_LEVEL}(?:[ :][^\]]{{0,80}})? *\]",
+    "level": rf"(?:[A-Za-z][\w.]{{0,30}} (?:- )?)?{_LEVEL}(?::[\w.]+:|(?= +[-|\[\d]|: ))",
+    "source_place": r"\[ *[\w./-]{1,60}: *\d+\]",
+    "android": r"(?:[\w./?]{1,60} )?[VDIWEF]/[\w.$-]{1,40} *(?:\( *\d+\))?:",
+    "container": r"[\w.-]{1,40}[-_]\d+ +\||#\d+ \d+\.\d+",
+    "quote": r">+(?= |$)|E {3,}",
+}
+_PREFIX = re.compile(rf"(?:(?:{'|'.join(PREFIXES.values())})[ \t:|-]*){{1,6}}")
+_SEVERE = re.compile(r"^[EF]\d{4}|ERROR|FATAL|CRITICAL|(?:^| )[EF]/|^E {3}")
+
+# Each rule is (pattern, replacement). `\b` and `\w` are ASCII here, since otherwise Chinese would count as letters.
+RULES = {
+    "url": (r"\b[a-z]{2,8}://(?:[^\s/\"'<>)\]\u3000-\u9fff]*/)*+", " "),
+    "raised_at": (r"\(at [^()\s]+:\d+\)|\bat \[[^\[\]\s]+:\d+\]", " "),
+    "folders": (
+        r"(?<![\w.@+#~:\\/-])(?:[A-Za-z]:|~|\.\.?|[\w.@+-]+(?=[\\/][\w.@+-]+[\\/.]))?(?:[\\/]+[\w.@+#-]+(?=[\\/]))*[\\/]+(?=[\w.])",
+        " ",
+    ),  # noqa: E501
+    "line_number": (r"(?<=[A-Za-z>])(?::\d+){1,2}(?:: \d+:\d+)?\b|(?<=[a-z])\(\d+(?:,\d+)?\)(?=:)|\b[Ll]ine:? \d+", ""),
+    "time": (rf"\b{_DATE}(?:[ T]{_CLOCK})?|\b{_CLOCK}|\b1\d{{9}}\b", " "),
+    # Windows status codes such as 0xC0000005 identify an error; other long hexadecimal numbers are addresses.
+    "address": (r"\b0x(?![Cc8]0[0-9A-Fa-f]{6}\b)[0-9A-Fa-f]{4,}\b", " "),
+    "uuid": (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", " "),
+    "hash": (r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{8,}\b|::h[0-9a-f]{16}\w*", " "),
+    "process": (
+        r"\b(?:PID|TID|[Pp]id|[Rr]ank|GPU|[Pp]rocess)(?:\(s\))?[ :=]{1,2}\d+\b|\b\d+ (?=Segmentation|Abort|Killed|段错误)",
+        " ",
+    ),  # noqa: E501
+    "gpu_thread": (r"\b(?:block|thread): \[\d+,\d+,\d+\],?", " "),
+    "amount": (r"\b\d+(?:\.\d+)? ?(?:[KMGT]i?B|[km]b|bytes|ms)\b|(?<![\w.])\d+\.\d{3,}(?:e-?\d+)?(?![\w.])", " "),
+}
+_RULES = [(re.compile(pattern, re.ASCII), replacement) for pattern, replacement in RULES.values()]
+_VARIABLE = re.compile(r"[\d/\\]")  # no rule applies to a line without one of these
+
+
+@cache
+def _simplifier() -> Any:
+    import opencc
+
+    return opencc.OpenCC("t2s")
+
+
+def _simplified(run: re.Match[str]) -> str:
+    # GB 2312 has the simplified characters alone, so most text never needs the converter.
+    is_simplified = b"?" not in run[0].encode("gb2312", "replace")
+    return run[0] if is_simplified else str(_simplifier().convert(run[0]))
+
+
+def plain(text: str) -> str:
+    """Without colours and control characters, and with one kind of line end."""
+    return _INVISIBLE.sub("", _COLOUR.sub("", text.replace("\r\n", "\n").replace("\r", "\n")))
+
+
+def fold(text: str) -> str:
+    """Full-width forms as ASCII, and traditional Chinese as simplified."""
+    return text if text.isascii() else _HAN_RUN.sub(_simplified, unicodedata.normalize("NFKC", text))
+
+
+def split_prefix(line: str) -> tuple[str, bool | None]:
+    """A line without its log prefix, and whether that prefix marks an error (None if it is no logger's)."""
+    prefix = _PREFIX.match(line)
+    if prefix is None:
+        return line, None
+    return line[prefix.end() :], None if prefix[0].strip("> ") == "" else bool(_SEVERE.search(prefix[0]))
+
+
+def normalise(line: str) -> str:
+    if _VARIABLE.search(line):
+        for pattern, replacement in _RULES:
+            line = pattern.sub(replacement, line)
+    return " ".join(line.split())

@@ -1,0 +1,103 @@
+"""Cutting normalised text into words."""
+
+import hashlib
+import re
+import threading
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from pathlib import Path
+
+from kb.errors import InputError
+from kb.text.language import HAN
+
+_RUN = re.compile(rf"[{HAN}]+|[A-Za-z0-9_]+(?:(?:\.|::|-)[A-Za-z0-9_]+)*|[^\W{HAN}A-Za-z0-9_]+")
+_PART = re.compile(r"\d+(?:\.\d+)*|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_NAME = re.compile(r"[A-Za-z_]\w*")
+_IS_HAN = re.compile(f"[{HAN}]")
+_MAX_WORD_CHARS = 80  # longer ones are mangled symbols and encoded data
+_CACHED_RUNS = 100_000
+
+Cut = Callable[[str], Iterable[str]]
+
+
+@cache
+def _stemmer() -> Callable[[str], str]:
+    import Stemmer
+
+    stemmer, lock = Stemmer.Stemmer("english"), threading.Lock()
+
+    def stem(word: str) -> str:
+        with lock:  # a Snowball stemmer keeps state
+            return str(stemmer.stemWord(word))
+
+    return stem
+
+
+def _rjieba(run: str) -> Iterable[str]:
+    import rjieba
+
+    return list(rjieba.cut(run))
+
+
+def _jieba(user_dict: Path | None) -> Cut:
+    import io
+
+    try:
+        import jieba
+    except ImportError:
+        raise InputError('tokenizer = "jieba" needs that package; run `pip install jieba`.') from None
+    cutter = jieba.Tokenizer()
+    # Built in memory: jieba's own start-up logs, and trusts a cache file in the shared temporary folder.
+    cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
+    cutter.initialized = True
+    if user_dict:
+        cutter.load_userdict(io.StringIO(_read_dictionary(user_dict)))
+    return lambda run: list(cutter.cut(run))
+
+
+def _read_dictionary(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"Cannot read the user dictionary {path} ({error}); correct user_dict in kb.toml.") from None
+
+
+def splitter_name(tokenizer: str, user_dict: Path | None) -> str:
+    """What an index records of the splitter that built it."""
+    if tokenizer not in ("rjieba", "jieba"):
+        raise InputError(f'The tokenizer in kb.toml is "rjieba" or "jieba", not {tokenizer!r}.')
+    if user_dict is None:
+        return tokenizer
+    if tokenizer != "jieba":
+        raise InputError('user_dict in kb.toml needs tokenizer = "jieba".')
+    return f"jieba+{hashlib.sha256(_read_dictionary(user_dict).encode()).hexdigest()[:8]}"
+
+
+class Splitter:
+    """English stems, Chinese words, and identifiers both whole and in parts."""
+
+    def __init__(self, tokenizer: str = "rjieba", user_dict: Path | None = None) -> None:
+        self.name = splitter_name(tokenizer, user_dict)
+        self._cut = _rjieba if tokenizer == "rjieba" else _jieba(user_dict)
+        self._split_run = lru_cache(_CACHED_RUNS)(self._split_run_afresh)
+
+    def _split_run_afresh(self, run: str) -> tuple[list[str], list[str]]:
+        if _IS_HAN.match(run):
+            words = list(self._cut(run))
+            return words, [word[at : at + 2] for word in words if len(word) > 2 for at in range(len(word) - 1)]
+        if not run.isascii():
+            return [run.lower()[:_MAX_WORD_CHARS]], []
+        run = run[:_MAX_WORD_CHARS]
+        parts = [_stemmer()(part.lower()) for part in _PART.findall(run)]
+        wholes = dict.fromkeys([run, *_NAME.findall(run)]) if len(parts) > 1 else ()
+        return parts, [_stemmer()(whole.lower()) for whole in wholes if len(_PART.findall(whole)) > 1]
+
+    def split(self, text: str) -> tuple[list[str], list[str]]:
+        """The words in reading order, and the further forms that they are found by."""
+        words: list[str] = []
+        forms: list[str] = []
+        for run in _RUN.findall(text):
+            in_order, further = self._split_run(run)
+            words += in_order
+            forms += further
+        return words, forms
