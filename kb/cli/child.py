@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
@@ -91,7 +92,7 @@ def _has_keyboard() -> bool:
     if sys.platform == "win32":
         return True
     try:
-        with open(os.ctermid(), "rb", buffering=0) as terminal:  # noqa: PTH123
+        with Path(os.ctermid()).open("rb", buffering=0) as terminal:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     except OSError:
         return False

@@ -68,8 +68,8 @@ def print_hits(screen: Screen, hits: Hits) -> None:
         screen.line("Error found in the query:" if hits.error else "No error line was found in the query.", "quiet")
         for line in hits.error:
             screen.line(line, indent="  ")
-    if not hits:
-        tell("Nothing matched; try fewer filters, --all for open threads, or the error line alone.")
+    if not hits and not any(note.code == "no_confident_match" for note in hits.notes):
+        tell("Nothing matches.", "note")
     for rank, hit in enumerate(hits, 1):
         if rank > 1 or hits.notes or hits.error is not None:
             screen.line()

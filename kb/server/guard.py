@@ -1,0 +1,88 @@
+"""What every request passes first: who may ask, and how many may ask at once."""
+
+import asyncio
+import hmac
+from ipaddress import ip_address
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from kb.ids import host_of
+
+MAX_REQUESTS = 128  # under way at once; each may hold a whole body in memory
+BODY_SECONDS = 30.0  # or a few stalled uploads would keep their places for ever
+HEALTH, WEBHOOK = "/healthz", "/webhook"
+# These hold no data of the home: the page has to load before it can ask for the token.
+_OPEN = ("/", "/openapi.json", HEALTH)
+_OPEN_FOLDER = "/static/"
+
+
+def _is_loopback(header: str) -> bool:
+    host = host_of(f"//{header}") or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _refusal(status: int, sentence: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"detail": sentence}, status, headers)
+
+
+def _with_deadline(receive: Receive) -> Receive:
+    deadline: float | None = asyncio.get_running_loop().time() + BODY_SECONDS
+
+    async def timed() -> Message:
+        nonlocal deadline
+        try:
+            async with asyncio.timeout_at(deadline):
+                message = await receive()
+        except TimeoutError:
+            raise HTTPException(408, "The body took too long to arrive; send it again.") from None
+        if not message.get("more_body"):
+            deadline = None
+        return message
+
+    return timed
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | None, local_secret: str) -> None:
+        """`local_secret` is the one in the home's server file, and serves in the place of the token."""
+        self._app = app
+        self._tokens = [token.encode(), local_secret.encode()] if token else []
+        self._under_way = 0
+
+    def _check(self, path: str, headers: Headers) -> Response | None:
+        if path == WEBHOOK:  # it comes through a tunnel or a proxy, and its signature says who sent it
+            return None
+        if not self._tokens:
+            # Without this, any web site could point a name of its own at 127.0.0.1 and read the home.
+            if _is_loopback(headers.get("host", "")):
+                return None
+            return _refusal(403, "This server answers only as localhost; start it with a token to use another name.")
+        if path in _OPEN or path.startswith(_OPEN_FOLDER):
+            return None
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and any(hmac.compare_digest(given.encode(), each) for each in self._tokens):
+            return None
+        sentence = "The token is missing or wrong; send it as `Authorization: Bearer TOKEN`."
+        return _refusal(401, sentence, {"WWW-Authenticate": "Bearer"})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        refusal = self._check(scope["path"], Headers(scope=scope))
+        if refusal is None and self._under_way >= MAX_REQUESTS and scope["path"] != HEALTH:
+            refusal = _refusal(503, "The server is busy; try again in a second.", {"Retry-After": "1"})
+        if refusal is not None:
+            await refusal(scope, receive, send)
+            return
+        self._under_way += 1
+        try:
+            await self._app(scope, _with_deadline(receive), send)
+        finally:
+            self._under_way -= 1

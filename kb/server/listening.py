@@ -1,0 +1,77 @@
+"""Binding the port and running the HTTP server on it."""
+
+import logging
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from ipaddress import ip_address
+
+import uvicorn
+from fastapi import FastAPI
+
+from kb.base import KnowledgeBase
+from kb.empty_home import is_empty
+from kb.errors import InputError, KbError
+from kb.home import Home
+from kb.server.app import create_app
+from kb.server.link import LOOPBACK, announced
+
+SHUTDOWN_SECONDS = 10  # for the requests under way
+_REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+log = logging.getLogger(__name__)
+
+
+def listen(host: str, port: int, token: str | None) -> socket.socket:
+    """A listening socket. An address that other machines can reach is refused without a token."""
+    if token and not (token.isascii() and token.isprintable() and token == token.strip()):
+        raise InputError("The token cannot be sent in an HTTP header; use ASCII letters, digits and punctuation.")
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        if not token and not ip_address(address[0]).is_loopback:
+            raise InputError(f"Other machines can reach {host}, so it needs a token; set KB_TOKEN or give --token.")
+        listener = socket.create_server(address, family=family, backlog=1024)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise InputError(f"Cannot listen on {host} port {port}: {cause}; choose another --port or --host.") from None
+    # asyncio does this only for the sockets it makes; without it every reply waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(
+    base: KnowledgeBase,
+    home: Home,
+    listener: socket.socket,
+    *,
+    token: str | None,
+    webhook_secret: str | None,
+    post: bool,
+) -> None:
+    """Answer requests until a signal comes."""
+    host, port = listener.getsockname()[:2]
+    local_host = _REACHED_AT.get(host, host)
+    local_secret = secrets.token_urlsafe()
+
+    # In the lifespan, because uvicorn ends by raising the signal again, which skips every `finally` out here.
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with announced(home, local_host, port, local_secret) if local_host in LOOPBACK else nullcontext():
+            log.info("Serving on http://%s:%d (Ctrl-C stops it)", f"[{host}]" if ":" in host else host, port)
+            yield
+
+    try:
+        if not is_empty(base):
+            base.warm()
+    except KbError as error:
+        log.warning("%s", error)  # and serve all the same: `kb index` can mend it without a restart
+    app = create_app(base, home, token=token, local_secret=local_secret, lifespan=lifespan)
+    if webhook_secret:
+        from kb.server.webhook import router
+
+        app.include_router(router(base, secret=webhook_secret, post=post))
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS
+    )
+    uvicorn.Server(config).run(sockets=[listener])

@@ -1,0 +1,34 @@
+"""The bodies of requests and replies, as OpenAPI describes them."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from kb.limits import MAX_HITS
+from kb.results import Hit, Note
+
+
+class Search(BaseModel):
+    """The arguments of `KnowledgeBase.search`."""
+
+    model_config = ConfigDict(extra="forbid")  # a misspelt filter must not quietly widen a search
+
+    text: str = Field(description="An error, a log or a few words.")
+    k: int = Field(5, description=f"How many hits, up to {MAX_HITS}.")
+    repos: list[str] | str | None = None
+    labels: list[str] | str | None = None
+    since: str | None = Field(None, description="Only threads created at or after this ISO 8601 time.")
+    before: str | None = Field(None, description="Only threads created before this ISO 8601 time.")
+    exclude: list[str] | str | None = Field(None, description="Ids or URLs of threads to leave out.")
+    resolved_only: bool = True
+    explain: bool = False
+
+
+class Found(BaseModel):
+    """What `kb search --json` prints."""
+
+    hits: list[Hit]
+    notes: list[Note]
+    error: list[str] | None = Field(None, description="The error lines of the query; only with `explain`.")
+
+
+class Problem(BaseModel):
+    detail: str = Field(description="One sentence: the cause and the next step.")

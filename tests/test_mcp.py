@@ -1,0 +1,76 @@
+import asyncio
+
+import pytest
+from fronts import HOSTILE, KB, NCCL, OOM, THREADS, environment, issue, make_home
+from mcp import Client, StdioServerParameters
+
+from kb.server.agents import ANSWER_CHARS, PAGE_CHARS
+
+LONG = issue("acme/train", 9, "Quota", "OSError: the zebra quota is used up", "Raise the quota. " * 900 + "The end.")
+CALLS = {
+    "search": ("search_error", {"text": OOM, "k": 1}),
+    "hostile": ("search_error", {"text": HOSTILE, "repos": ["acme/train"]}),
+    "open": ("search_error", {"text": NCCL, "include_open": True}),
+    "long": ("search_error", {"text": "zebra quota", "k": 1}),
+    "blank": ("search_error", {"text": " "}),
+    "thread": ("read_thread", {"id": THREADS[0].url}),
+    "missing": ("read_thread", {"id": "acme/train#99"}),
+    "page 1": ("read_thread", {"id": LONG.id}),
+    "page 4": ("read_thread", {"id": LONG.id, "page": 4}),
+    "page 5": ("read_thread", {"id": LONG.id, "page": 5}),
+}
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    """The results of one conversation with a real `kb mcp`, whose home is filled after it has started."""
+    home = tmp_path_factory.mktemp("mcp") / "home"
+
+    async def talk():
+        server = StdioServerParameters(command=KB[0], args=[*KB[1:], "mcp", "--home", str(home)], env=environment())
+        async with Client(server) as client:
+            results = {"tools": await client.list_tools(), "empty": await client.call_tool(*CALLS["search"])}
+            results["created"] = home.exists()
+            make_home(home, [*THREADS, LONG])
+            return results | {name: await client.call_tool(*call) for name, call in CALLS.items()}
+
+    return asyncio.run(talk())
+
+
+def text(result, is_error=False):
+    assert bool(result.is_error) == is_error, result
+    return result.content[0].text
+
+
+def test_there_are_two_read_only_tools(session):
+    tools = session["tools"].tools
+    assert {tool.name: tool.annotations.read_only_hint for tool in tools} == {"search_error": True, "read_thread": True}
+
+
+def test_a_search_gives_the_answer_quoted_with_its_link(session):
+    assert "> train --batch 8" in text(session["search"])
+    assert f"{THREADS[0].url}#issuecomment-1" in text(session["search"])
+    assert "still open" in text(session["open"])
+    assert "\x1b" not in text(session["hostile"])
+
+
+def test_results_are_compact_and_long_threads_come_in_pages(session):
+    assert len(text(session["long"])) < ANSWER_CHARS + 1000
+    assert len(text(session["page 1"])) < PAGE_CHARS + 100
+    assert text(session["page 4"]).endswith("The end.\n\n(page 4 of 4)")
+    assert "page 4" in text(session["page 5"], is_error=True)
+
+
+def test_a_thread_starts_with_its_answer(session):
+    thread = text(session["thread"])
+    assert thread.index("Halve the batch") < thread.index(OOM)
+
+
+def test_mistakes_are_tool_errors_with_our_sentence(session):
+    assert "The query is empty" in text(session["blank"], is_error=True)
+    assert "not in this home" in text(session["missing"], is_error=True)
+
+
+def test_an_empty_home_gets_no_examples_and_is_not_created(session):
+    assert "kb sync" in text(session["empty"], is_error=True)
+    assert not session["created"]
