@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from kb.errors import InputError
 from kb.home import Home
 from kb.results import ImportReport, Progress
 from kb.sources.github.following import unfollow
@@ -27,7 +28,6 @@ def sync(
 
     One failing repository does not stop the others: it is named in the report's problems. If all fail, this raises.
     """
-    from kb.errors import InputError
     from kb.sources.github.client import GitHubError
     from kb.sources.github.syncing import Scope, sync_repository
 
@@ -40,8 +40,10 @@ def sync(
         try:
             sync_repository(home, store, ref, scope, report, progress)
         except (GitHubError, InputError) as error:
-            report.skipped[FAILED_REPOSITORY] += 1
-            if report.skipped[FAILED_REPOSITORY] == len(refs):
+            if len(refs) == 1:
                 raise
+            report.skipped[FAILED_REPOSITORY] += 1
             report.problems.append(str(error))
+    if report.skipped[FAILED_REPOSITORY] == len(refs):
+        raise GitHubError(" ".join(dict.fromkeys(report.problems)))
     return report

@@ -1,14 +1,11 @@
-"""The repositories that a home follows, in kb.toml, and where their sync cursors are kept."""
-
-from dataclasses import replace
+"""The repositories that a home follows, in kb.toml."""
 
 from kb.errors import InputError
 from kb.home import Home
 from kb.ids import is_url, to_id
+from kb.sources.github.cursors import forget_cursors
 from kb.sources.github.hosts import Repo
 from kb.store import Store
-
-CURSORS = "sync"  # the topic of the store's records; their names are `Repo.key`
 
 
 def parsed(entry: str) -> Repo | None:
@@ -32,30 +29,15 @@ def follow(home: Home, repo: Repo, asked_as: str) -> None:
         home.save_setting("repos", after)
 
 
-def seen_topic(key: str) -> str:
-    """The topic of the records that list which threads an unfinished sync has met."""
-    return f"sync-seen:{key}"
-
-
-def forget_seen(store: Store, key: str) -> None:
-    with store.transaction():
-        for name in store.records(seen_topic(key)):
-            store.set_record(seen_topic(key), name, None)
-
-
 def unfollow(home: Home, store: Store, ref: str) -> bool:
     """Stop following a repository and forget its cursors. Says whether it was followed."""
     is_thread = is_url(ref.strip()) and to_id(ref) != ref.strip()
     if is_thread or (repo := parsed(ref)) is None:
         return False
     # The store removes a repository by name, whatever its host, and so does this.
-    with store.transaction():
-        for key in store.records(CURSORS):
-            if key.partition("/")[2] == repo.name.lower():
-                store.set_record(CURSORS, key, None)
-                forget_seen(store, key)
+    forget_cursors(store, repo.name)
     before = home.settings().repos
-    after = [entry for entry in before if not (held := parsed(entry)) or replace(held, host=repo.host).key != repo.key]
+    after = [entry for entry in before if not (held := parsed(entry)) or held.name.lower() != repo.name.lower()]
     if len(after) < len(before):
         home.save_setting("repos", after)
     return len(after) < len(before)

@@ -1,0 +1,46 @@
+"""Fixtures for the tests that talk to the stand-in."""
+
+import os
+
+import pytest
+
+from github_stand_in import SCHEMA_FILE, TOKEN, GitHub
+
+
+def require(is_here, advice):
+    """Skip for want of a tool, except in CI, which installs it."""
+    if not is_here:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(advice)
+
+
+@pytest.fixture
+def github(monkeypatch):
+    """A stand-in that kb is pointed at, without a token. Waiting moves its clock and takes no time."""
+    with GitHub() as server:
+        for name, value in server.environment(token=False).items():
+            monkeypatch.setenv(name, value)
+
+        def pause(seconds):
+            server.skew += seconds
+
+        monkeypatch.setattr("kb.sources.github.client.pause", pause)
+        yield server
+
+
+@pytest.fixture
+def token(github, monkeypatch):
+    require(SCHEMA_FILE.is_file(), "GitHub's GraphQL schema is not here; run `npm install --no-package-lock`")
+    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+
+
+@pytest.fixture(params=["graphql", "rest"])
+def api(request, github):
+    """Run the test with a token and without."""
+    if request.param == "graphql":
+        request.getfixturevalue("token")
+    return request.param
+
+
+@pytest.fixture
+def repo(github):
+    return github.repo("acme/widgets")

@@ -1,0 +1,192 @@
+"""The stand-in's HTTP side: routes, tokens, rate limits and planted faults."""
+
+import json
+import re
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+from github_stand_in import graphql_side, rest_side
+from github_stand_in.model import Repo
+
+TOKEN = "stand-in-token-5b1e"
+
+_ROUTE = re.compile(r"/api/v3/repos/([^/]+/[^/]+)((?:/issues(?:/(\d+))?(/comments)?)?)")
+
+
+@dataclass
+class Request:
+    method: str
+    url: str
+    path: str
+    query: dict
+    json: dict
+    authorization: str | None
+
+    @property
+    def size(self):
+        """How many items it asks for."""
+        return int(self.query.get("per_page") or self.json.get("variables", {}).get("first") or 1)
+
+
+@dataclass
+class Reply:
+    status: int  # 0 drops the connection
+    body: object = None
+    headers: dict = field(default_factory=dict)
+
+
+class GitHub:
+    """Laid out as an Enterprise Server: /api/v3 and /api/graphql. It also serves as an HTTP proxy to itself."""
+
+    def __init__(self):
+        self.repos, self.requests = {}, []
+        self.hourly_limit = None
+        self.points = 0  # spent in all
+        self.max_listed = 30_000
+        self.times_out_above = 100  # items in a page
+        self.loses_events_above = 25  # issues in a page
+        self.lacks = set()  # GraphQL fields, as an older server does
+        self.forbids = set()  # kinds of thread that the token may not list
+        self.broken = set()  # threads that GraphQL fails on
+        self.before_request = lambda request: None
+        self.skew = 0  # seconds that its clock is ahead of ours; a test adds to it in place of sleeping
+        self._faults, self._used, self._reset = [], 0, 0
+        self._lock = threading.Lock()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.github = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def environment(self, token=True):
+        """The variables that point kb here."""
+        return {"GITHUB_API_URL": f"{self.url}/api/v3", "GITHUB_TOKEN": TOKEN if token else "", "NO_PROXY": "127.0.0.1"}
+
+    def repo(self, name):
+        self.repos[name.lower()] = Repo(self, name)
+        return self.repos[name.lower()]
+
+    def fail(self, reply, *, times=1, skip=0, method=None, takes_effect=False):
+        """Answer `times` requests with `reply`, after letting `skip` pass."""
+        self._faults.append({"reply": reply, "times": times, "skip": skip, "method": method, "acts": takes_effect})
+
+    def heal(self):
+        self._faults.clear()
+
+    def now(self):
+        return time.time() + self.skew
+
+    def answer(self, request):
+        with self._lock:
+            self.requests.append(request)
+            self.before_request(request)
+            for fault in self._faults:
+                if fault["times"] and fault["method"] in (None, request.method):
+                    fault["skip"] -= 1
+                    if fault["skip"] < 0:
+                        fault["times"] -= 1
+                        if fault["acts"]:
+                            self._route(request)
+                        return fault["reply"]
+            if request.authorization not in (None, f"Bearer {TOKEN}"):
+                return Reply(401, {"message": "Bad credentials"})
+            return self._metered(request) if self.hourly_limit else self._route(request)
+
+    def _metered(self, request):
+        if self.now() >= self._reset:
+            self._used, self._reset = 0, int(self.now()) + 3600
+        if self._used < self.hourly_limit:
+            before, reply = self.points, self._route(request)
+            self._used += self.points - before
+        elif request.path == "/api/graphql":
+            reply = Reply(200, {"errors": [{"type": "RATE_LIMITED", "message": "API quota is used up."}]})
+        else:
+            reply = Reply(403, {"message": "API rate limit exceeded."})
+        state = {"limit": self.hourly_limit, "remaining": max(0, self.hourly_limit - self._used), "reset": self._reset}
+        reply.headers |= {f"x-ratelimit-{name}": str(value) for name, value in state.items()}
+        return reply
+
+    def _route(self, request):
+        if request.size > self.times_out_above:
+            return Reply(502, "<html>This page took too long.</html>")
+        if request.method == "POST" and not request.authorization:
+            return Reply(401, {"message": "Requires authentication"})
+        if request.path == "/api/graphql":
+            body, cost = graphql_side.execute(self, request.json["query"], request.json["variables"])
+            self.points += cost
+            return Reply(200, body)
+        self.points += 1
+        found = _ROUTE.fullmatch(request.path)
+        repo = found and self.repos.get(found[1].lower())
+        if not repo or (repo.private and not request.authorization):
+            return Reply(404, {"message": "Not Found"})
+        if found[1].lower() != repo.name.lower():
+            moved = request.url.replace(found[1], repo.name, 1)
+            return Reply(301 if request.method == "GET" else 307, {"message": "Moved"}, {"Location": moved})
+        if not found[2]:
+            return Reply(200, rest_side.repository(repo))
+        return self._issues(request, repo, found[3] and int(found[3]), found[4])
+
+    def _issues(self, request, repo, number, comments):
+        thread = repo.threads.get(number)
+        if moved := repo.transferred.get(number):
+            place = f"{self.url}/api/v3/repos/{moved.repo.name}/issues/{moved.number}{comments or ''}"
+            return Reply(301, {"message": "Moved"}, {"Location": place})
+        if not repo.has_issues or (number and not thread):
+            return Reply(410, {"message": "Gone"})
+        if request.method == "POST":
+            if len(request.json["body"]) > 65_536:
+                return Reply(422, {"message": "Body is too long"})
+            return Reply(201, rest_side.comment(thread.comment(request.json["body"], author="token-owner")))
+        if thread and not comments:
+            return Reply(200, rest_side.issue(thread))
+        url = request.url.partition("?")[0]
+        if comments:
+            page = rest_side.list_comments(repo, url, request.query, thread)
+        else:
+            page = rest_side.list_issues(repo, url, request.query)
+        return Reply(200, *page) if page else Reply(422, {"message": "Pagination is limited for this resource."})
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):  # a client that was killed
+            super().handle()
+
+    def do_GET(self):
+        github, parts = self.server.github, urlsplit(self.path)
+        length = int(self.headers.get("Content-Length", 0))
+        if len(sent := self.rfile.read(length)) < length:
+            raise ConnectionError
+        url = self.path if parts.scheme else f"http://{self.headers['Host']}{self.path}"
+        query, token = dict(parse_qsl(parts.query)), self.headers["Authorization"]
+        reply = github.answer(Request(self.command, url, parts.path, query, json.loads(sent or "{}"), token))
+        if not reply.status:
+            self.close_connection = True
+            return
+        body = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+        self.send_response_only(reply.status)
+        for name, value in {
+            "Date": formatdate(github.now(), usegmt=True),
+            "Content-Length": len(body),
+            **reply.headers,
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_POST = do_GET
