@@ -38,7 +38,7 @@ class Snippets:
         ]
 
     def of(self, thread: Thread) -> str:
-        scored = [(score, line) for score, line in self._best_lines(thread.body)]
+        scored = self._best_lines(thread.body)
         enough = 0.6 * sum(weight for _, weight in self._words)
         if max(scored, default=(0.0, ""))[0] < enough:
             replies = "\n".join(comment.body for comment in thread.comments[:30] if not comment.hidden)
@@ -52,7 +52,7 @@ class Snippets:
         folded = fold("\n".join(lines)).lower()
         present = [(word, weight) for word, weight in self._words if word in folded]
         scores = [sum(weight for word, weight in present if word in line) for line in folded.split("\n")]
-        best = sorted(zip(scores, lines, strict=True), key=lambda pair: -pair[0])[:_FINALISTS]
+        best = sorted(zip(scores, lines, strict=False), key=lambda pair: -pair[0])[:_FINALISTS]
         return [self._judged(score, line) for score, line in best if score]
 
     def _judged(self, score: float, line: str) -> tuple[float, str]:
