@@ -1,16 +1,9 @@
 """Fixtures for the tests that talk to the stand-in."""
 
-import os
-
 import pytest
 
 from github_stand_in import SCHEMA_FILE, TOKEN, GitHub
-
-
-def require(is_here, advice):
-    """Skip for want of a tool, except in CI, which installs it."""
-    if not is_here:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(advice)
+from github_stand_in.tools import require
 
 
 @pytest.fixture

@@ -1,0 +1,48 @@
+# Copy to .github/workflows/ on the default branch, and put kb's repository in the place of OWNER/issue-kb.
+name: kb bot
+
+on:
+  issues:
+    types: [opened]
+  # Keeps the cache warm, so that a new issue waits only for one day's changes.
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+  discussions: read
+  issues: write
+
+# One run at a time for each issue. A single group for all would cancel runs when issues come quickly.
+concurrency: kb-bot-${{ github.event.issue.number || 'sync' }}
+
+jobs:
+  answer:
+    runs-on: ubuntu-latest
+    timeout-minutes: 360
+    env:
+      HF_HOME: ${{ github.workspace }}/.kb-models
+    steps:
+      - uses: actions/cache/restore@v4
+        with:
+          path: |
+            .kb
+            .kb-models
+          key: kb-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: kb-
+
+      - uses: OWNER/issue-kb@main
+        timeout-minutes: 345
+        with:
+          home: .kb
+          post: "false" # read a few runs' logs, then change this to "true"
+
+      # Also after a failure or a timeout: the next run goes on from there.
+      - uses: actions/cache/save@v4
+        if: always()
+        with:
+          path: |
+            .kb
+            .kb-models
+          key: kb-${{ github.run_id }}-${{ github.run_attempt }}

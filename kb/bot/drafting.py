@@ -1,0 +1,123 @@
+"""What the bot would say to an issue."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from kb.base import KnowledgeBase
+from kb.errors import InputError
+from kb.ids import host_of, id_from_url, is_url, to_repo
+from kb.reply import to_markdown
+from kb.results import Hit, Progress, no_progress
+from kb.sources.github.mirror import BOT_MARKER
+from kb.text.language import is_chinese
+from kb.threads import Thread
+
+MAX_MATCHES = 3
+CANDIDATES = 10  # some may be threads that this issue's readers must not see
+
+_LINK = re.compile(r"<(https?://[^\s<>]+)>|\]\((https?://[^\s()]+)\)")  # the two forms that `to_markdown` writes
+_FOOTER = {
+    False: "A bot found these by searching earlier issues. If they do not help, please ignore this comment.",
+    True: "本评论由机器人自动检索并发布。如果没有帮助，请忽略。",
+}
+
+
+@dataclass(frozen=True)
+class Draft:
+    issue: Thread
+    hits: tuple[Hit, ...] = ()
+    silence: str | None = None  # why the bot says nothing
+
+    @property
+    def matches(self) -> str:
+        reply = to_markdown(self.hits, _query(self.issue), inert=True)
+        host = host_of(self.issue.url)
+        return "\n".join(_unlinked(line, host) if line.startswith(">") else line for line in reply.split("\n"))
+
+    @property
+    def text(self) -> str:
+        """The whole comment."""
+        return f"{BOT_MARKER}\n\n{self.matches}\n\n<sub>{_FOOTER[is_chinese(_query(self.issue))]}</sub>"
+
+
+def _unlinked(line: str, host: str | None) -> str:
+    """An Enterprise host has no redirect.github.com, so a quoted link to one of its threads becomes code."""
+
+    def as_code(link: re.Match[str]) -> str:
+        url = link[1] or link[2]
+        if host_of(url) != host or not id_from_url(url):
+            return link[0]
+        return f"`{url}`" if link[1] else f"] `{url}`"
+
+    return _LINK.sub(as_code, line)
+
+
+def _query(issue: Thread) -> str:
+    return f"{issue.title}\n\n{issue.body}"
+
+
+def _is_by_bot(issue: Thread) -> bool:
+    return (issue.author or "").endswith("[bot]") or issue.body.startswith(BOT_MARKER)
+
+
+def draft(base: KnowledgeBase, issue: Thread, *, before: datetime | None = None) -> Draft:
+    """The reply to `issue`, from threads opened `before` a time if one is given."""
+    if _is_by_bot(issue):
+        return Draft(issue, silence="a bot opened it")
+    if base._store.is_empty():
+        return Draft(issue, silence=f"the home {base._home.path} is empty; `kb sync {issue.repo}` fills it")
+    audience = _Audience(base, issue, before)
+    found = base.search(
+        _query(issue), k=CANDIDATES, repos=audience.repos, exclude=[issue.url or issue.id], before=before
+    )
+    hits = tuple(shown for hit in found if hit.confident and (shown := audience.view(hit)))[:MAX_MATCHES]
+    return Draft(issue, hits, None if hits else "no confident match")
+
+
+def replay(base: KnowledgeBase, count: int, repo: str | None = None, progress: Progress = no_progress) -> list[Draft]:
+    """Drafts for the last `count` issues, oldest first, each from the threads that were opened before it."""
+    issues = (thread for thread in base.threads(repo) if thread.kind == "issue" and thread.repo)
+    latest = sorted((issue.created_at, issue.id) for issue in issues if issue.created_at)[-count:]
+    if not latest:
+        raise InputError(f"{repo or 'This home'} has no dated issue to replay; run `kb sync OWNER/REPO` first.")
+    drafts = []
+    for created_at, issue_id in latest:
+        if issue := base._store.get(issue_id):
+            drafts.append(draft(base, issue, before=created_at))
+        progress("Replaying issues", len(drafts), len(latest))
+    return drafts
+
+
+class _Audience:
+    """What the readers of one issue may be shown: its own repository, and those that the settings list."""
+
+    def __init__(self, base: KnowledgeBase, issue: Thread, before: datetime | None) -> None:
+        self._store = base._store
+        self._issue = issue
+        self._before = before
+        listed = (issue.repo or "", *base._home.settings().quote_repos)
+        # The same name on another host is another repository.
+        self._places = {(host_of(each if is_url(each) else issue.url), to_repo(each).lower()) for each in listed}
+        self.repos = sorted({to_repo(each) for each in listed})
+
+    def _is_listed(self, repo: str | None, url: str | None) -> bool:
+        return any(name == (repo or "").lower() and host_of(url) in (host, None) for host, name in self._places)
+
+    def _may_see(self, thread_id: str) -> bool:
+        thread = self._store.get(thread_id)
+        if thread is None or not self._is_listed(thread.repo, thread.url):
+            return False
+        is_later = self._before and thread.created_at and thread.created_at >= self._before
+        return not is_later and thread.id.lower() != self._issue.id.lower() and thread.url != (self._issue.url or "")
+
+    def view(self, hit: Hit) -> Hit | None:
+        """`hit` without what they may not see. A search filters the thread that matched, but duplicate links lead
+        on from there: to another repository, to a later thread, or back to the issue itself."""
+        if not self._may_see(hit.id):
+            return None
+        if hit.answer and not self._may_see(hit.answer.thread_id):
+            hit = replace(hit, answer=None, resolution="duplicate", fix_url=None)
+        if hit.fix_url and not self._is_listed(to_repo(hit.fix_url), hit.fix_url):
+            hit = replace(hit, fix_url=None)
+        return replace(hit, duplicates=tuple(filter(self._may_see, hit.duplicates)))

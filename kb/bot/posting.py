@@ -1,0 +1,99 @@
+"""Posting a comment at most once, whatever is redelivered, killed or answered with a 5xx."""
+
+import math
+import time
+
+from kb.home import Home
+from kb.sources.github import client as github
+from kb.sources.github.client import Client, GitHubError, Unavailable
+from kb.sources.github.following import parsed
+from kb.sources.github.hosts import Host, Repo, token_advice
+from kb.sources.github.mirror import BOT_MARKER
+from kb.store import Store
+
+# A record for each issue: {"url": ...} once answered, and {"wait_until": ...} while a POST may still take effect.
+POSTS = "bot-posts"
+
+SETTLE_SECONDS = 10  # GitHub ends every request after this long, so by then a failed POST has shown or never will
+IN_FLIGHT_SECONDS = 2 * github.TIMEOUT_SECONDS + SETTLE_SECONDS
+
+
+def where_to_post(home: Home, repo_url: str) -> Repo:
+    """As the home follows it, else on the host that the environment names, else where the event says it is."""
+    named = Repo.parse(repo_url)
+    followed = [repo for repo in map(parsed, home.settings().repos) if repo and repo.key == named.key]
+    return followed[0] if followed else Repo(Host.configured() or named.host, named.name)
+
+
+def post_once(store: Store, repo: Repo, number: object, text: str) -> tuple[str, bool]:
+    """Returns the URL of the bot's comment on the issue, and whether this call posted it."""
+    with Client(repo.host) as client:
+        if not client.has_token:
+            raise GitHubError(f"Posting needs a token that may write issues; {token_advice(repo.host)}.")
+        post = _Post(store, client, f"{repo.key}#{number}", f"{repo.api}/issues/{number}/comments")
+        return client.within_limits(lambda: post.attempt(text))
+
+
+class _Post:
+    def __init__(self, store: Store, client: Client, name: str, comments_url: str) -> None:
+        self._store = store
+        self._client = client
+        self._name = name
+        self._comments_url = comments_url
+
+    def attempt(self, text: str) -> tuple[str, bool]:
+        if url := self._claim():
+            return url, False
+        try:
+            created, _ = self._client.send(self._comments_url, {"body": text})
+        except Unavailable as error:
+            return self._after_failure(error), True
+        except GitHubError:
+            self._store.set_record(POSTS, self._name, None)  # refused, so certainly not posted
+            raise
+        return self._done(created), True
+
+    def _claim(self) -> str | None:
+        """Take the right to post, or return the URL of the comment that is already there."""
+        while True:
+            record = self._store.record(POSTS, self._name)
+            if record and "url" in record:
+                return str(record["url"])
+            if record and self._changes_while_waiting(record):
+                continue
+            # A home restored from a cache may not know of the post, but the issue does.
+            if url := self._look():
+                return url
+            with self._store.transaction():
+                if self._store.record(POSTS, self._name) == record:
+                    self._store.set_record(POSTS, self._name, {"wait_until": time.time() + IN_FLIGHT_SECONDS})
+                    return None
+
+    def _changes_while_waiting(self, record: dict[str, float]) -> bool:
+        """Another process is posting, or died doing so."""
+        for _ in range(math.ceil(min(record["wait_until"] - time.time(), IN_FLIGHT_SECONDS))):
+            github.pause(1)
+            if self._store.record(POSTS, self._name) != record:
+                return True
+        return False
+
+    def _after_failure(self, error: Unavailable) -> str:
+        """The POST is not repeated: it may have worked."""
+        url = self._look()
+        if url is None:
+            github.pause(SETTLE_SECONDS)
+            url = self._look()
+        if url is None:
+            self._store.set_record(POSTS, self._name, None)
+            raise GitHubError(f"The comment was not posted: {error}") from None
+        return url
+
+    def _look(self) -> str | None:
+        comments = self._client.get_all(self._comments_url)
+        ours = next((each for each in comments if (each.get("body") or "").startswith(BOT_MARKER)), None)
+        return ours and self._done(ours)
+
+    def _done(self, comment: dict[str, object]) -> str:
+        url = self._client.quote(comment.get("html_url") or self._comments_url)
+        self._store.set_record(POSTS, self._name, {"url": url})
+        return url
