@@ -25,6 +25,7 @@ from kb.bot.drafting import replay
 from kb.bot.events import Event
 from kb.bot.posting import POSTS
 from kb.bot.responding import respond
+from kb.sources.github.client import Client
 
 pytest_plugins = ["github_stand_in.fixtures"]
 
@@ -183,6 +184,22 @@ def test_a_failed_post_that_shows_late_is_not_repeated(base, github, ready):
     github.fail(Reply(504, ""), method="POST")
     answer(base, ready)
     answer(base, ready)
+    assert len(posts(ready)) == 1
+
+
+def test_the_post_of_an_interrupted_run_is_given_time_to_show(base, github, ready, monkeypatch):
+    def interrupted(client, url, body=None):
+        if body:
+            sent.append(body["body"])
+            raise KeyboardInterrupt
+        return send(client, url)
+
+    sent, send = [], Client.send
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Client, "send", interrupted)
+        answer(base, ready)
+    monkeypatch.setattr("kb.sources.github.client.pause", lambda seconds: sent and ready.comment(sent.pop()))
+    assert "Already commented" in answer(base, ready).summary
     assert len(posts(ready)) == 1
 
 

@@ -143,6 +143,13 @@ def test_a_thread_that_github_fails_on_blocks_no_other_and_is_asked_for_again(ba
     assert not base.sync().problems
 
 
+def test_a_thread_past_the_size_limit_blocks_no_other(base, repo, api, monkeypatch):
+    monkeypatch.setattr("kb.threads.MAX_THREAD_CHARS", 1000)
+    repo.fill(3, comments=lambda number: 50 if number == 2 else 1)
+    assert base.sync("acme/widgets").skipped == {"empty or too large": 1}
+    assert len(base.get("acme/widgets#3").comments) == 1
+
+
 def test_an_older_server_without_newer_fields(base, github, repo, token):
     github.lacks = {"duplicateOf", "isPinned", "closedByPullRequestsReferences", "hasDiscussionsEnabled"}
     repo.fill(3, comments=120)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from kb.errors import InputError
@@ -62,11 +63,9 @@ class Mirror:
 
     def add_comments(self, number: object, comments: Sequence[Comment]) -> None:
         """Those of a pull request, or of an issue that is not held, are dropped."""
-        try:
+        with suppress(InputError):  # too large: its count of comments stays unmet, which the caller reports
             if (held := self.held(number)) and self._store.add_comments(held.id, _marked(comments)):
                 self._count(number, "updated")
-        except InputError:
-            self.skipped["empty or too large"] += 1
 
     def delete(self, number: object) -> None:
         if (held := self.held(number)) and self._store.delete([held.id]):

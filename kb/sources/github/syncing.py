@@ -145,9 +145,13 @@ class _Run:
             return
         for done, number in enumerate(sorted(numbers), 1):
             held = self._mirror.held(number)
-            if held and len(held.comments) != held.comment_count and (whole := self._api.with_comments(held)):
-                self._mirror.put(whole)
-                self._progress(f"Completing threads of {self._api.about.name}", done, len(numbers))
+            if held is None or len(held.comments) == held.comment_count:
+                continue
+            try:
+                self._mirror.put(self._api.with_comments(held) or held)
+            except InputError:
+                self._mirror.skipped["empty or too large"] += 1
+            self._progress(f"Completing threads of {self._api.about.name}", done, len(numbers))
 
     def _remove_deleted(self, unmet: set[int]) -> None:
         """A list can miss a thread that moves while it is read, so GitHub is asked about each before it goes."""
