@@ -3,8 +3,7 @@
 import ast
 import json
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -12,9 +11,10 @@ from typing import Any
 
 from kb.errors import InputError
 from kb.ids import is_url, to_repo
-from kb.sources.values import Record, count, first, listed, name_of, text
+from kb.sources.states import reason_of, state_of
+from kb.sources.values import Record, count, first, listed, name_of, plain, text
 
-# For each of our fields the names that it goes by, best first, as `_plain` spells them.
+# For each of our fields the names that it goes by, best first, as `plain` spells them.
 _NAMES = {
     "title": "title summary subject issuetitle bugtitle headline shortdescription question problem "
     "标题 標題 问题标题 任务标题 缺陷标题 bug标题 issue标题 主题 概要 摘要 问题",
@@ -39,31 +39,15 @@ _NAMES = {
     "answer": "answer acceptedanswer solution fix workaround 答案 回答 解答 解决方案 解决办法 解决方法",
 }
 FIELDS = tuple(_NAMES)
+# REST's other fields, which a flattened dump may still have.
+_KEPT = ("author_association", "reactions", "closed_by", "repository_url", "pinned_comment", "events", "timeline")
 DATE_FIELDS = ("created_at", "updated_at", "closed_at")
 
-_REASONS = {
-    "completed": "fixed done completed complete resolved solved implemented 已解决 已完成 已修复 完成 解决",
-    "not_planned": "notplanned wontfix wontdo invalid rejected declined canceled cancelled incomplete notabug "
-    "notaproblem cannotreproduce worksforme abandoned 已拒绝 已取消 不予解决 不修复 无法重现 无效",
-    "duplicate": "duplicate duplicated 重复 重复bug",
-}
-_REASON_OF = {word: reason for reason, words in _REASONS.items() for word in words.split()}
-_STATES = {
-    "closed": "closed close verified released answered 已关闭 关闭 已關閉 已验证 已验收 " + " ".join(_REASON_OF),
-    "open": "open opened new reopened todo backlog inprogress progressing inreview assigned active pending blocked "
-    "unresolved unconfirmed confirmed triage patchavailable 打开 开启 开启的 开放 新建 待办 待办的 待处理 处理中 "
-    "进行中 未解决 未关闭 激活 重新打开",
-}
-_STATE_OF = {word: state for state, words in _STATES.items() for word in words.split()}
 _JIRA_COMMENT = re.compile(r"([^;\n]{6,40}\d:\d\d[^;\n]{0,10});([^;\n]{0,100});(.*)", re.DOTALL)
 _MAX_LITERAL_CHARS = 100_000  # Python's own parser is slow and greedy on more
 
 # Reads the date in a column, given by name; None when it cannot.
 DateReader = Callable[[str, Any], datetime | None]
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^\w#]|_", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def check_fields(columns: Mapping[str, str]) -> None:
@@ -79,14 +63,23 @@ def match_columns(names: Iterable[str], chosen: Mapping[str, str]) -> Mapping[st
 
 @lru_cache(maxsize=64)
 def _match(names: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
-    free = {_plain(name): name for name in reversed(names)}
-    wanted = {field: column if column in names else free.get(_plain(column)) for field, column in chosen}
+    free = {plain(name): name for name in reversed(names)}
+    wanted = {field: column if column in names else free.get(plain(column)) for field, column in chosen}
     found = {field: column for field, column in wanted.items() if column is not None}
-    free = {plain: name for plain, name in free.items() if name not in found.values()}
+    free = {key: name for key, name in free.items() if name not in found.values()}
     for field, usual in _NAMES.items():
         if field not in wanted and (name := next((free[each] for each in usual.split() if each in free), None)):
             found[field] = name
     return found
+
+
+def describes_threads(names: Collection[str], chosen: Mapping[str, str]) -> bool:
+    """A title alone is also what a list of books has, and a description alone a package's manifest."""
+    columns = match_columns(names, chosen)
+    if "title" in columns:
+        is_telling = columns.keys() & {"body", "state", "labels", "url", "comments", "answer"}
+        return bool(is_telling or chosen.keys() & columns.keys()) or len(columns) == len(names)
+    return "body" in columns and ("body" in chosen or plain(columns["body"]) == "body" or "state" in columns)
 
 
 def _items(value: Any) -> list[Any]:
@@ -131,21 +124,24 @@ def _word(value: Any) -> str | None:
 def row_to_rest(row: Record, columns: Mapping[str, str], read_date: DateReader) -> dict[str, Any]:
     """The row under REST's field names."""
     cells = {field: row.get(column) for field, column in columns.items()}
-    status, resolution = (_plain(_word(cells.get(field)) or "") for field in ("state", "state_reason"))
+    status = _word(cells.get("state"))
     dates = {field: read_date(columns[field], cells[field]) for field in DATE_FIELDS if field in columns}
-    reason = _REASON_OF.get(resolution) or _REASON_OF.get(status)
-    state = _STATE_OF.get(status) or ("closed" if reason or dates.get("closed_at") else None)
+    reason = reason_of(_word(cells.get("state_reason"))) or reason_of(status)
+    state = state_of(status) or ("closed" if reason or dates.get("closed_at") else None)
     total = count(cells.get("comments"))
     given = _items(cells.get("comments")) if total is None else []
     comments = [_comment(each, lambda value: read_date(columns["comments"], value)) for each in given]
     if answer := _word(cells.get("answer")):
         comments.append({"body": answer, "is_answer": True})
-    url, number = _word(cells.get("url")), (_word(cells.get("number")) or "").lstrip("#")
-    return dates | {
+    url = (_word(cells.get("url")) or "").strip('"')
+    number = (_word(cells.get("number")) or "").rpartition("#")[2]
+    return {
+        **{name: row[name] for name in _KEPT if name in row},
+        **dates,
         "title": cells.get("title"),
         "body": cells.get("body"),
         "number": count(number.replace(",", "")) or number,
-        "html_url": url if url and is_url(url) else None,
+        "html_url": url if is_url(url) else None,
         "repository": to_repo(_word(cells.get("repo")) or ""),
         "user": _word(cells.get("author")),
         "labels": _labels(cells.get("labels")),

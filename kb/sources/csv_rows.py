@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kb.limits import MAX_RECORD_BYTES
-from kb.sources.columns import match_columns
+from kb.sources.columns import describes_threads, match_columns
 from kb.sources.items import BROKEN, Options, Skip
 from kb.sources.streams import BYTE_ORDER_MARK, FileError, open_bytes, undecodable
 
@@ -50,8 +50,8 @@ def check_header(header: Header, chosen: Mapping[str, str]) -> None:
     for field, column in chosen.items():
         if field not in columns:
             raise FileError(f"has no column {column!r}; give --map one of {names}.")
-    if not header.known:
-        raise FileError(f"has no title or body among its columns ({names}); name them, as in --map title=COLUMN.")
+    if not describes_threads([name for name in header.names if name], chosen):
+        raise FileError(f"has columns that are not known as an issue's ({names}); name them, as in --map title=COLUMN.")
 
 
 @contextmanager
@@ -75,7 +75,7 @@ class _Lines:
         while line := self._file.readline(MAX_RECORD_BYTES + 1):
             if len(line) > MAX_RECORD_BYTES:
                 raise FileError(f"has a line of more than {MAX_RECORD_BYTES:,} bytes; split it.")
-            yield line.removeprefix(BYTE_ORDER_MARK)
+            yield line.removeprefix(BYTE_ORDER_MARK).replace("\0", "")
         self.ran_out = True
 
 
@@ -106,8 +106,8 @@ def csv_rows(path: Path, header: Header, options: Options) -> Iterator[tuple[int
                     continue
                 if lines.ran_out:
                     yield line, Skip(BROKEN, "A quote opens in this row and never closes, so the rest is unread.")
-                elif any(cells[len(header.names) :]):
-                    yield line, Skip(BROKEN, f"The row has {len(row)} cells for {len(header.names)} columns.")
+                elif any(cells[len(header.names) :]) or (len(row) == 1 and len(header.names) > 2):
+                    yield line, Skip(BROKEN, f"The header has {len(header.names)} cells and this row {len(row)}.")
                 else:
                     yield line, _record(header, repeated, row)
         except UnicodeError:

@@ -10,7 +10,8 @@ from kb.sources.csv_rows import Header, check_header, csv_rows, find_header
 from kb.sources.items import Item, Options
 from kb.sources.json_values import json_values
 from kb.sources.records import read_records
-from kb.sources.streams import BYTE_ORDER_MARK, CHUNK_BYTES, FileError, text_chunks, undecodable
+from kb.sources.sqlite_rows import sqlite_rows
+from kb.sources.streams import BYTE_ORDER_MARK, CHUNK_BYTES, UNDECODED, FileError, text_chunks, undecodable
 
 # Any text can pass for a page, so here the name decides: source code and settings stay out.
 PAGE_SUFFIXES = ("", ".txt", ".text", ".log", ".out", ".err", ".md", ".markdown", ".rst", ".html", ".htm", ".xhtml")
@@ -19,7 +20,6 @@ _TABLE_SUFFIXES = (".csv", ".tsv")
 _ADVICE_BY_MAGIC = {
     b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save the sheet as CSV.",
     b"%PDF-": "is a PDF; save the page as text or HTML.",
-    b"SQLite format 3": "is a SQLite database; export its issues as JSON or CSV.",
 }
 _OPENS_JSON = re.compile(r'[\s\[]*+(?:\{\s*+["}]|\]\s*+$)')
 _THREAD_KEY = re.compile(r'"(?:title|html_url|issue_url|payload|summary)"\s*+:')
@@ -27,7 +27,7 @@ _SECOND_LINE_JSON = re.compile(r'[^\n]*+\n\s*+\{"')
 _OPENS_HTML = re.compile(
     r"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!--.{0,500}?-->\s*+){0,5}<(?:!doctype html|html|head|body)\b", re.I | re.S
 )
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_MAX_NUL_SHARE = 0.01  # a crash leaves a few in a log; binary files and UTF-16 have many
 
 
 def _head(path: Path, encoding: str) -> str:
@@ -70,12 +70,12 @@ def _read_text(path: Path, options: Options) -> Iterator[Item]:
         raise FileError("is empty; export or copy it again.")
     if _is_json(head, suffix) and "\0" not in head[:4]:
         return read_records(lambda: json_values(text_chunks(path, options.encoding, "surrogateescape")), options)
-    if _UNDECODED.search(head):
+    if UNDECODED.search(head) or head.count("\0") > _MAX_NUL_SHARE * len(head):
         raise undecodable(options.encoding)
     is_html = bool(_OPENS_HTML.match(head)) or suffix in (".html", ".htm")
     if not is_html and _is_table(header := find_header(head, options.columns), suffix):
         check_header(header, options.columns)
-        return read_records(partial(csv_rows, path, header, options), options)
+        return read_records(partial(csv_rows, path, header, options), options, is_table=True)
     if suffix not in PAGE_SUFFIXES and (not is_html or suffix in _JSON_SUFFIXES + _TABLE_SUFFIXES):
         raise FileError("is not JSON, CSV or Parquet with issues in it; if it is a page, give it the ending .txt.")
     from kb.sources.pages import read_page
@@ -95,6 +95,8 @@ def read_source(source: Path | str, options: Options) -> Iterator[Item]:
         magic = file.read(16)
     if magic.startswith(b"PAR1"):
         return read_records(partial(parquet_rows, source), options)
+    if magic.startswith(b"SQLite format 3"):
+        return read_records(partial(sqlite_rows, source), options)
     for start, advice in _ADVICE_BY_MAGIC.items():
         if magic.startswith(start):
             raise FileError(advice)

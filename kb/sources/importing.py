@@ -13,7 +13,7 @@ from kb.sources.arrow_rows import is_hub_name, is_saved_dataset
 from kb.sources.columns import check_fields
 from kb.sources.folders import sources_in
 from kb.sources.formats import read_source
-from kb.sources.intake import Intake, printable
+from kb.sources.intake import Intake, note_skip, printable
 from kb.sources.items import Options, Skip
 from kb.sources.streams import FileError
 from kb.store import Store
@@ -123,33 +123,40 @@ def _stamp(source: Path) -> list[int]:
         stats = [file.stat() for file in (source.rglob("*") if source.is_dir() else [source])]
     except OSError:
         return []
-    return [sum(stat.st_size for stat in stats), max((stat.st_mtime_ns for stat in stats), default=0)]
+    return [sum(getattr(stat, name) for stat in stats) for name in ("st_size", "st_mtime_ns", "st_mode")]
+
+
+def _read_dropped(store: Store, due: Mapping[str, Path], progress: Progress) -> ImportReport:
+    notes = {key: {"stamp": _stamp(source)} for key, source in due.items()}
+    problems = {}
+    with Intake(store, progress, revive=False) as intake:
+        for key, source in due.items():
+            try:
+                _read(intake, source, Options())
+            except InputError as error:
+                problems[key] = str(error).removeprefix(printable(source))
+    with store.transaction():
+        for key, source in due.items():
+            outcome = {"orphans": printable(source) in intake.orphaned, "problem": problems.get(key)}
+            store.set_record(_DROPPED, key, notes[key] | outcome)
+    return intake.report
 
 
 def import_dropped(store: Store, corpus_dir: Path, *, progress: Progress = no_progress) -> ImportReport:
-    """Import the files of corpus/ that are new or changed. A bad one is reported, each time, and never raises."""
+    """Import the files of corpus/ that are new or changed. A bad one is reported for as long as it lies there."""
     known = store.records(_DROPPED)
     present = {
         hashlib.sha256(os.fsencode(source.relative_to(corpus_dir).as_posix())).hexdigest()[:24]: source
         for source in sources_in(corpus_dir)
     }
-    stamps = {key: _stamp(source) for key, source in present.items()}
-    changed = {key for key in present if known.get(key, {}).get("stamp") != stamps[key]}
+    changed = {key for key, source in present.items() if known.get(key, {}).get("stamp") != _stamp(source)}
     # A new file may bring the issues that an earlier file's comments lacked.
-    due = [key for key in present if key in changed or (changed and known[key]["orphans"])]
-    report, read = ImportReport(), {}
-    if due:
-        with Intake(store, progress, revive=False) as intake:
-            for key in due:
-                try:
-                    _read(intake, present[key], Options())
-                    read[key] = present[key]
-                except InputError as error:
-                    intake.skip(items.BAD_FILE, str(error))
-        report = intake.report
-        with store.transaction():
-            for key, source in read.items():
-                store.set_record(_DROPPED, key, {"stamp": stamps[key], "orphans": printable(source) in intake.orphaned})
-    for key in known.keys() - present.keys():
-        store.set_record(_DROPPED, key, None)
+    due = {key: source for key, source in present.items() if key in changed or (changed and known[key]["orphans"])}
+    report = _read_dropped(store, due, progress) if due else ImportReport()
+    for key, note in store.records(_DROPPED).items():
+        if key not in present:
+            store.set_record(_DROPPED, key, None)
+        elif problem := note["problem"]:
+            advice = " Flags are for `kb import`: move the file out of corpus/ first." if " --" in problem else ""
+            note_skip(report, items.BAD_FILE, f"{present[key]}{problem}{advice}")
     return report

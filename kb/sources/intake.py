@@ -6,6 +6,7 @@ What grows with the input is kept in a temporary SQLite file, so that memory doe
 import json
 import sqlite3
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Self
@@ -37,6 +38,19 @@ _TABLES = """
 def printable(name: object) -> str:
     """A file's name may hold bytes that are not text."""
     return str(name).encode("utf-8", "replace").decode()
+
+
+def note_skip(report: ImportReport, reason: str | None, problem: str | None, times: int = 1) -> None:
+    if reason:
+        report.skipped[reason] += times
+    if problem and len(report.problems) < MAX_PROBLEMS:
+        report.problems.append(printable(problem))
+
+
+def _name(thread: Thread) -> str:
+    """The same for a thread as it was read and as it is stored, where its id may have gained its host."""
+    is_tracked = thread.repo and thread.number is not None
+    return (f"{host_of(thread.url)}/{thread.repo}#{thread.number}" if is_tracked else thread.id).lower()
 
 
 class Intake:
@@ -71,10 +85,7 @@ class Intake:
             raise StorageError(f"Cannot write a temporary file ({error}); free some space, or set TMPDIR.") from error
 
     def skip(self, reason: str | None, problem: str | None = None, times: int = 1) -> None:
-        if reason:
-            self.report.skipped[reason] += times
-        if problem and len(self.report.problems) < MAX_PROBLEMS:
-            self.report.problems.append(printable(problem))
+        note_skip(self.report, reason, problem, times)
 
     def take(self, item: Item, source: Path | str) -> None:
         if isinstance(item, Skip):
@@ -84,14 +95,17 @@ class Intake:
             self.skip(items.PULL_REQUEST)
             self._db.executemany("INSERT OR IGNORE INTO pulls VALUES (?)", ([printable(name)] for name in item.names))
         elif isinstance(item, LooseComment):
-            row = (printable(item.parent), printable(source), json.dumps(item.comment.to_dict()))
-            self._db.execute("INSERT INTO waiting VALUES (?, ?, ?)", row)
+            self._hold(item, source)
         else:
             thread, path = (item.thread, Path(source)) if isinstance(item, Page) else (item, None)
             self._batch.append((thread, path))
             self._batch_chars += sum(len(post.body) + _POST_OVERHEAD_CHARS for post in (thread, *thread.comments))
             if self._batch_chars >= BATCH_CHARS:
                 self._flush()
+
+    def _hold(self, loose: LooseComment, source: Path | str) -> None:
+        row = (printable(loose.parent), printable(source), json.dumps(loose.comment.to_dict()))
+        self._db.execute("INSERT INTO waiting VALUES (?, ?, ?)", row)
 
     def _flush(self) -> None:
         if not self._batch:
@@ -104,6 +118,11 @@ class Intake:
         self._progress("Importing", self._done, None)
 
     def _put(self, thread: Thread, is_page: bool) -> None:
+        if thread.comments and not thread.created_at and not is_page and self._was_met(thread):
+            # A table with a row for each comment. Without dates, the store would take each row for an edit.
+            for comment in thread.comments:
+                self._hold(LooseComment(thread.id, comment), thread.id)
+            thread = replace(thread, comments=())
         try:
             # A page's file is all there is of it, so what the file lacks was taken out.
             put = self._store.put([thread], complete=is_page, revive=self._revive)
@@ -114,13 +133,14 @@ class Intake:
             thread, _ADDED if put.added else _UPDATED if put.updated else _UNCHANGED if put.unchanged else _REMOVED
         )
 
+    def _was_met(self, thread: Thread) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM outcomes WHERE thread = ?", (_name(thread),)).fetchone())
+
     def _note(self, thread: Thread, outcome: int) -> None:
-        is_tracked = thread.repo and thread.number is not None
-        name = f"{host_of(thread.url)}/{thread.repo}#{thread.number}" if is_tracked else thread.id
         self._db.execute(
             "INSERT INTO outcomes VALUES (?, ?, ?, ?) "
             "ON CONFLICT DO UPDATE SET outcome = max(outcome, excluded.outcome)",
-            (name.lower(), outcome, str(thread.number), thread.url or thread.id),
+            (_name(thread), outcome, str(thread.number), thread.url or thread.id),
         )
 
     def _thread_of(self, parent: str) -> Thread | None:
@@ -128,7 +148,8 @@ class Intake:
         refs = self._db.execute("SELECT ref FROM outcomes WHERE number = ? LIMIT 2", (parent,)).fetchall()
         if len(refs) == 1:
             return self._store.get(refs[0][0])
-        return (self._store.get(f"{self._repo}#{parent}") if self._repo else None) or self._store.get(parent)
+        held = (self._store.get(f"{self._repo}#{parent}") if self._repo else None) or self._store.get(parent)
+        return self._store.get(to_id(parent)) if held and held.kind == "page" else held  # a saved copy shares the URL
 
     def _attach_comments(self) -> None:
         rows = self._db.execute("SELECT parent, source, comment FROM waiting ORDER BY parent, rowid")

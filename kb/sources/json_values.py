@@ -11,7 +11,7 @@ from typing import Any
 
 from kb.limits import MAX_RECORD_BYTES
 from kb.sources.items import BROKEN, CUT_SHORT, Skip
-from kb.sources.streams import CHUNK_BYTES, FileError
+from kb.sources.streams import CHUNK_BYTES, UNDECODED, FileError
 
 # The keys under which an API or a script puts its list of records.
 LIST_KEYS = ("items", "issues", "threads", "discussions", "data", "results", "records", "rows", "nodes")
@@ -23,7 +23,7 @@ _ENVELOPE = re.compile(
     r'\{\s*+(?:"(?!title"|body")[\w$@-]++"\s*+:\s*+(?:"[^"\\\n]*+"|[\w.+-]++)\s*+,\s*+)*+'
     rf'"(?:{"|".join(LIST_KEYS)})"\s*+:\s*+(?=\[)'
 )
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_FIRST_KEY = re.compile(r'\{\s*+("\w{1,40}")')
 _DECODER = json.JSONDecoder()
 
 
@@ -103,15 +103,21 @@ class _Scanner:
             if held > MAX_RECORD_BYTES:
                 raise _BrokenError(f"A record may hold {MAX_RECORD_BYTES:,} bytes; split this one.")
             self._fill(min(2 * held, MAX_RECORD_BYTES) + 1)
-        if _UNDECODED.search(self._text, self._at, end):
+        if UNDECODED.search(self._text, self._at, end):
             raise _BrokenError("Bytes of another encoding; name it with --encoding (gbk, utf-16).")
         self._move(end)
         return value
 
-    def recover(self, indent: int) -> bool:
-        """Go on at the next line that is indented no deeper than the broken record was, if there is one."""
+    def recover(self, indent: int | None) -> bool:
+        """Go on at the next record, if there is one: on a line that is indented no deeper than the broken one was.
+
+        Where records share a line, the next one is known by having the same first key.
+        """
         closer = rf"|[ \t]{{0,{indent - 1}}}\]" if indent else ""
-        start = re.compile(rf"\n(?=[ \t]{{0,{indent}}}[^\s\]}}]{closer})")
+        pattern = rf"\n(?=[ \t]{{0,{indent or 0}}}[^\s\]}}]{closer})"
+        if indent is None and (key := _FIRST_KEY.match(self._text, self._at)):
+            pattern += rf"|(?<=\}}), ?(?=\{{\s{{0,20}}{key[1]})"
+        start = re.compile(pattern)
         while not (found := start.search(self._text, self._at)) and not self._ended:
             self._move(max(self._at, len(self._text) - _LOOKAHEAD))
             self._fill(CHUNK_BYTES)
@@ -126,7 +132,7 @@ def json_values(chunks: Iterator[str]) -> Iterator[tuple[int, Any]]:
     scanner = _Scanner(chunks)
     depth, in_envelope = 0, False
     while char := scanner.peek():
-        line, indent = scanner.line, min(scanner.indent or 0, _LOOKAHEAD // 2)
+        line, indent = scanner.line, scanner.indent and min(scanner.indent, _LOOKAHEAD // 2)
         try:
             if char in "[]":
                 scanner.step()

@@ -8,8 +8,8 @@ from typing import Any
 from kb.errors import InputError
 from kb.ids import id_from_url
 from kb.sources import items
-from kb.sources.columns import match_columns, row_to_rest
-from kb.sources.dates import MAX_DATE_CHARS, AmbiguousDateError, read_time, shows_day_first
+from kb.sources.columns import describes_threads, match_columns, row_to_rest
+from kb.sources.dates import AmbiguousDateError, read_time, shows_day_first
 from kb.sources.exporting import is_exported, thread_from_export
 from kb.sources.graph_names import comment_to_rest, has_graph_names, thread_to_rest
 from kb.sources.items import Item, LooseComment, Options, PullRequest, Skip
@@ -36,7 +36,7 @@ def _unknown(record: Any) -> Skip:
 
 def _parent_of(record: Record) -> str | None:
     """What a comment names its thread by; None for a record that is no comment."""
-    if record.get("title") or "body" not in record:
+    if "body" not in record or record.get(match_columns(record, {}).get("title", "title")):
         return None
     url = text(first(record, "html_url", "url")) or ""
     if "comment-" in url.partition("#")[2] and id_from_url(url):
@@ -75,13 +75,17 @@ def _from_stack(record: Record) -> dict[str, Any]:
 
 
 def _is_rest(record: Record) -> bool:
-    has_own_names = isinstance(record.get("user"), Mapping) or isinstance(record.get("comment_data"), list)
-    has_typed_values = "html_url" in record and not isinstance(record.get("number"), str)
-    return "title" in record and "description" not in record and (has_own_names or has_typed_values)
+    has_own_names = (
+        isinstance(record.get("user"), Mapping)
+        or isinstance(record.get("comment_data"), list)
+        or ("user" in record and record["user"] is None and "html_url" in record)  # a deleted account
+    )
+    return "title" in record and "description" not in record and has_own_names
 
 
 class _Reader:
-    def __init__(self, rows: Rows, options: Options) -> None:
+    def __init__(self, rows: Rows, options: Options, is_table: bool) -> None:
+        self._is_table = is_table
         self._rows = rows
         self._options = options
         self._orders: dict[str, set[bool]] | None = None
@@ -112,7 +116,7 @@ class _Reader:
             yield _unknown(record)
 
     def _read(self, record: Record) -> list[Item] | None:
-        if is_exported(record):
+        if not self._is_table and is_exported(record):
             return [thread_from_export(record)]
         if "payload" in record and str(record.get("type")).endswith("Event"):
             return self._event(record)
@@ -126,8 +130,6 @@ class _Reader:
             return [
                 LooseComment(parent, comment_from_rest(comment_to_rest(record) if "createdAt" in record else record))
             ]
-        if any(name in record for name in _NOT_A_THREAD) and not self._options.columns:
-            return None
         issue = self._as_rest(record)
         return None if issue is None else [_pull_request(issue) if is_pull_request(issue) else self._thread(issue)]
 
@@ -137,21 +139,22 @@ class _Reader:
             record = {**fields, "key": record.get("key"), "comment": part(fields, "comment").get("comments")}
         chosen = self._options.columns
         columns = match_columns(record, chosen)
-        is_mapped = bool(chosen.keys() & columns.keys())
-        if not is_mapped and _is_rest(record):
-            return record
-        if not is_mapped and has_graph_names(record) and "description" not in record:
-            return thread_to_rest(record)
-        # A title alone, or a description alone, is also what a book list or a package's manifest has.
-        if ("title" in columns and len(columns) > 1) or ("body" in columns and ("body" in record or len(columns) > 3)):
-            return row_to_rest(record, columns, self._date)
-        is_plain = is_mapped or [name.lower() for name in record] == ["title"]
-        return row_to_rest(record, columns, self._date) if is_plain and columns.keys() & {"title", "body"} else None
+        if not self._is_table and not chosen.keys() & columns.keys():
+            if any(name in record for name in _NOT_A_THREAD):
+                return None
+            if has_graph_names(record) and "description" not in record:
+                return thread_to_rest(record)
+            if _is_rest(record):
+                return record
+        return row_to_rest(record, columns, self._date) if describes_threads(record, chosen) else None
 
     def _thread(self, issue: Record, repo: str | None = None) -> Thread:
         thread = thread_from_rest(issue, repo or self._options.repo)
         if thread.repo is None and thread.number is not None:
             return replace(thread, id=str(thread.number))
+        if thread.number is None and thread.url:
+            # Rows may share a link that is not a thread's own, so the title takes part in the id.
+            return replace(thread, id=Thread(title=thread.title, body=thread.url).id)
         return thread
 
     def _event(self, event: Record) -> list[Item]:
@@ -199,7 +202,7 @@ class _Reader:
             for _, row in self._rows():
                 names = match_columns(row, self._options.columns) if isinstance(row, Mapping) else {}
                 for name in (name for field, name in names.items() if field.endswith("_at")):
-                    if (order := shows_day_first(str(row[name])[:MAX_DATE_CHARS])) is not None:
+                    if (order := shows_day_first(str(row[name]))) is not None:
                         self._orders.setdefault(name, set()).add(order)
         proven = self._orders.get(column) or set().union(*self._orders.values())
         return next(iter(proven)) if len(proven) == 1 else None
@@ -216,5 +219,6 @@ def _contents(envelope: Any) -> list[Any] | None:
     return list(envelope.values()) if is_keyed else None
 
 
-def read_records(rows: Rows, options: Options) -> Iterator[Item]:
-    return iter(_Reader(rows, options))
+def read_records(rows: Rows, options: Options, *, is_table: bool = False) -> Iterator[Item]:
+    """In a table every value is text, so it is read by its column names alone."""
+    return iter(_Reader(rows, options, is_table))

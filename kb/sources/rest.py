@@ -7,10 +7,10 @@ from typing import Any
 
 from kb.ids import id_from_url, repo_of
 from kb.sources.dates import read_time
-from kb.sources.values import Record, count, first, listed, name_of, objects, part, text
+from kb.sources.states import reason_of, state_of
+from kb.sources.values import Record, count, first, is_true, listed, name_of, objects, part, text
 from kb.threads import Comment, Thread
 
-_GITEE_STATES = {"progressing": "open", "rejected": "closed"}
 _PULL_URL = re.compile(r"/(?:pulls?|merge_requests)/\d+/?(?:#[\w-]*)?$")
 _API_COMMIT = re.compile(r"//(?:api\.)?([^/]+)/(?:api/v3/)?repos/([^/]+/[^/]+)/commits/")
 _COMMENT_ANCHOR = re.compile(r"#(?:issue|discussion)comment-(\d+)$")
@@ -20,11 +20,11 @@ def is_pull_request(record: Record) -> bool:
     """Whether this is a pull request, or a comment on one."""
     link = record.get("pull_request")
     # In a table every row has the column, with nothing but nulls in it for an issue.
-    if (not link or any(link.values())) if isinstance(link, Mapping) else link:
+    if (not link or any(link.values())) if isinstance(link, Mapping) else is_true(link):
         return True
     url = first(record, "html_url", "url", "web_url")
     return bool(
-        record.get("is_pull_request") is True
+        is_true(record.get("is_pull_request"))
         or first(record, "pull_request_url", "headRefName", "merge_commit_sha")
         or record.get("type") in ("pull", "pull_request")
         or (isinstance(url, str) and _PULL_URL.search(url))
@@ -36,7 +36,7 @@ def _post_fields(post: Record) -> dict[str, Any]:
     return {
         "body": text(post.get("body")) or "",
         "url": text(post.get("html_url")),
-        "author": name_of(post.get("user")),
+        "author": name_of(first(post, "user", "author")),
         "association": text(post.get("author_association")),
         # Arrow and Go spell the two names that are not identifiers in their own way.
         "reactions": {
@@ -114,8 +114,8 @@ def thread_from_rest(issue: Mapping[str, Any], repo: str | None = None) -> Threa
     """An issue or a discussion, with any comments and events inside it. Raises InputError for one that is unusable."""
     fields = _post_fields(issue)
     events = _events(issue)
-    given_state = (text(issue.get("state")) or "").lower()
-    state = _GITEE_STATES.get(given_state, given_state)
+    status = name_of(issue.get("state"))
+    state = state_of(status)
     is_discussion = "/discussions/" in (fields["url"] or "") or bool(part(issue, "category"))
     return Thread(
         **fields,
@@ -123,8 +123,8 @@ def thread_from_rest(issue: Mapping[str, Any], repo: str | None = None) -> Threa
         **({} if state == "open" else _closing(issue, events)),
         kind="discussion" if is_discussion else "issue",
         title=text(issue.get("title")) or "",
-        state=state if state in ("open", "closed") else None,
-        state_reason="not_planned" if given_state == "rejected" else text(issue.get("state_reason")),
+        state=state,
+        state_reason=text(issue.get("state_reason")) or reason_of(status),
         labels=[name for label in listed(issue.get("labels")) if (name := name_of(label))],
         comment_count=count(issue.get("comments")),
         comments=_comments(issue, events),

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from kb.limits import MAX_UNPACKED_BYTES
 
 CHUNK_BYTES = 1 << 16
 BYTE_ORDER_MARK = "\ufeff"
+UNDECODED = re.compile("[\udc80-\udcff]")  # what the "surrogateescape" handler makes of a bad byte
 _GZIP_MAGIC = b"\x1f\x8b"
 
 

@@ -1,5 +1,7 @@
 """Single values of a record, as loosely as dumps write them."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +11,18 @@ Record = Mapping[str, Any]
 
 # SQLite's integers end at 19 digits; a longer run of digits is kept as text.
 MAX_DIGITS = 17
+
+
+def plain(word: str) -> str:
+    """A column's name or a status without its case, width, spaces and punctuation."""
+    return re.sub(r"[^\w#]|_", "", unicodedata.normalize("NFKC", word).casefold())
+
+
+def is_true(value: Any) -> bool:
+    """Whether a flag is set, also where a table holds it as text."""
+    return (
+        plain(value) not in ("", "false", "0", "no", "none", "null", "nan") if isinstance(value, str) else bool(value)
+    )
 
 
 def first(record: Record, *names: str) -> Any:

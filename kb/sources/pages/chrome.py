@@ -15,9 +15,9 @@ _ABOVE = re.compile(
 _BELOW = re.compile(
     rf"{_BADGES}|Copy link|All reactions|Sorry, something went wrong\.|Activity|Conversation|Comments|Share|Follow|"
     r"Improve this (?:answer|question)|Add a comment|评论|\d+ ?(?:条答案|个回答|条回答|个答案|条回复|[Aa]nswers?)|"
-    r"赞\(\d+\).*|\d+ .{1,200} reacted with .*|React with .*|"
-    r"(?:@\S+ )?\S+ (?:closed this(?: as .*| in .*| \w+ \d.*)?|reopened this.*|added (?:the )?.* labels?(?: .*)?|"
-    r"self-assigned this.*|mentioned this (?:issue|on).*|changed the title .*|locked .* collaborators.*)"
+    r"赞 ?[(（]\d+[)）].*|\d+ .{1,200} reacted with .*|React with .*|"
+    r"(?:@\S+ )?(?!I )\S+ (?:closed this|reopened this|added .* labels?|self-assigned this|mentioned this|changed the "
+    r"title|locked .* collaborators).*(?: \d\d?, \d{4}| ago|as completed|as not planned)"
 )
 _FOOTER = re.compile(
     r"The text was updated successfully, but these errors were encountered:?|"
@@ -36,7 +36,7 @@ def _is(pattern: re.Pattern[str], line: str, names: Sequence[str | None] = ()) -
 
 def strip_chrome(lines: Sequence[str], author: str | None, next_author: str | None) -> tuple[str, str | None]:
     """A post's own text, and the role that a badge above it gives its author."""
-    end = next((place for place, line in enumerate(lines) if _FOOTER.match(line)), len(lines))
+    end = next((place for place, line in enumerate(lines) if _FOOTER.fullmatch(line.strip())), len(lines))
     start = 0
     while start < end and _is(_ABOVE, lines[start], (author, f"@{author}")):
         start += 1

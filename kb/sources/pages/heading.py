@@ -89,7 +89,7 @@ def _read_title(lines: Sequence[str], heading: Heading, speaker_follows: bool) -
         return
     line = lines[place].strip()
     marked = _MARKDOWN_TITLE.fullmatch(line) if len(line) <= 2 * MAX_TITLE_CHARS else None
-    title = clean_title(marked[1] if marked else line)
+    title = clean_title(marked[1]) if marked else line
     facts: dict[str, str] = {}
     if heading.title:
         heading.end = place + 1 if title == heading.title else heading.end
@@ -111,8 +111,8 @@ def read_heading(lines: Sequence[str], *, speaker_follows: bool) -> Heading:
     facts, end = dict(heading.facts), heading.end
     while end < len(lines) and (_FILLER.fullmatch(lines[end].strip()) or _read_fact(lines[end], facts)):
         end += 1
-    # "Status: 500" under a title belongs to the report, unless it stands among an archiver's other facts.
-    if facts.keys() - {"other"} or not facts:
+    # "Status: 500" or "Link: ..." belongs to the report, unless it stands among an archiver's other facts.
+    if len(facts) != 1 or facts == heading.facts or re.fullmatch(r"@?[\w.-]+", facts.get("author", "")):
         heading.facts, heading.end = facts, end
     heading.title = heading.title or clean_title(heading.facts.get("title", ""))
     return heading

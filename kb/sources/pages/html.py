@@ -43,6 +43,8 @@ _AUTHORS = (
 )
 _ACCEPTED = {"accepted-answer", "acceptedAnswer"}
 _HIDDEN = ["script", "style", "noscript", "template", "svg", "button", "textarea", "select", "nav", "footer"]
+MAX_TAGS = 400_000  # each costs about 0.1 ms and some memory
+_MAX_NUMBERED_ITEMS = 200  # markdownify counts a list from its start again for each item
 _SAVED_FROM = re.compile(r"saved from url=\(\d+\)(\S+)")
 _HEAD_CHARS = 2000  # a browser notes the address at the very top
 _MARKDOWN = MarkdownConverter(heading_style="ATX", bullets="-", escape_asterisks=False, escape_underscores=False)
@@ -50,6 +52,9 @@ _MARKDOWN = MarkdownConverter(heading_style="ATX", bullets="-", escape_asterisks
 
 def _markdown(element: Tag) -> str:
     element.name = "div"  # GitHub lays a post out as a table of one cell
+    for numbered in element.find_all("ol"):
+        if len(numbered.contents) > _MAX_NUMBERED_ITEMS:
+            numbered.name = "ul"
     return str(_MARKDOWN.convert_soup(element)).strip()
 
 
@@ -153,6 +158,8 @@ def _read(markup: str) -> Conversation:
 
 
 def read_html(markup: str) -> Conversation:
+    if markup.count("<") > MAX_TAGS:
+        raise FileError(f"has more than {MAX_TAGS:,} HTML tags; save the page as text.")
     try:
         return _read(markup)
     except RecursionError:

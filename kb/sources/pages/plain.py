@@ -12,8 +12,8 @@ from kb.threads import Comment
 
 
 def _post(lines: Sequence[str], turn: Turn, following: Turn | None) -> Comment:
-    own = [turn.rest, *lines[turn.line + 1 : following.line if following else None]]
-    body, badge = strip_chrome(own, turn.author, following.author if following else None)
+    own = [turn.rest, *lines[turn.line + 1 : turn.end or (following.line if following else None)]]
+    body, badge = strip_chrome(own, turn.author, following.author if following and following.when else None)
     role = (turn.role or "").lower()
     return Comment(
         body=body,
@@ -37,7 +37,7 @@ def read_plain(text: str) -> Conversation:
     head = lines[: turns[0].line] if turns else lines
     heading = read_heading(head, speaker_follows=bool(turns))
     rest = head[heading.end :]
-    body = strip_chrome(rest, None, turns[0].author)[0] if turns else "\n".join(rest).strip("\n").rstrip()
+    body = strip_chrome(rest, None, None)[0] if turns else "\n".join(rest).strip("\n").rstrip()
     opening = _opening(heading, body)
     if turns and turns[0].opens and turns[0].when and (title := title_among_menus(head)):
         heading.title = title  # the rest of the head is the site's menus

@@ -33,7 +33,8 @@ _NOT_PEOPLE = re.compile(
     r"(?i:info|warn(?:ing)?|error|debug|fatal|trace|notice|critical|ok|done|fail(?:ed)?|pass(?:ed)?|hint|note|tip|"
     r"bug|feature|question|help|solved|edit|update|todo|image|screenshot|code|quote|logs?|output|std(?:out|err)|"
     r"main|default|global|general|section|unit|service|install|env(?:ironment)?|config|summary|description|"
-    r"problem|solution|(?:steps|expected|actual)\b.*|result|version|x|[\d.]+|v\d[\d.]*|"
+    r"i|he|she|we|you|they|some(?:one|body)|created|updated|closed|date|error ?message|traceback|"
+    r"problem|solution|examples?|(?:steps|expected|actual)\b.*|result|version|x|[\d.]+|v\d[\d.]*|"
     r"(?:rank|default|worker|gpu|node|thread|epoch|step|process|pid|task|job)[ _-]?\d+)"
     r"|.*(?:问题|描述|环境|信息|步骤|结果|日志|代码|方案|错误|报错|版本|原因|图片|注意|提示|配置).*"
 )
@@ -53,6 +54,7 @@ _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,}(?!.*[~^]))")
 @dataclass(frozen=True, kw_only=True)
 class Turn:
     line: int  # of its header
+    end: int | None = None  # where its text ends, if before the next turn
     author: str | None = None
     when: str | None = None
     role: str | None = None
@@ -68,20 +70,35 @@ def undecorated(line: str) -> str:
     return " ".join(re.sub(r"^[^\w@\[【]+", "", line).split())
 
 
-def possible_headers(lines: Sequence[str]) -> dict[int, str]:
-    """The short lines outside code and quotes, by position."""
+def _possible_headers(lines: Sequence[str]) -> tuple[dict[int, str], set[int]]:
+    """The short lines outside quotes, by position, and which of them stand in a code fence."""
     found: dict[int, str] = {}
-    fenced: dict[int, str] = {}
+    fenced: set[int] = set()
+    inside: list[int] = []  # counts as fenced only once its fence closes
     fence = ""
     for place, line in enumerate(lines):
         if len(line) > MAX_HEADER_CHARS or not (short := line.strip()):
             continue
         mark = _FENCE.match(line)
-        if mark and (not fence or short.startswith(fence)):
-            fence, fenced = "" if fence else mark[1], {}
+        if mark and not fence:
+            fence, inside = mark[1], []
+        elif fence and (short.startswith(fence) or short.endswith(fence)):
+            fence = ""
+            fenced.update(inside)
         elif not line.startswith((">", "    ", "\t")):
-            (fenced if fence else found)[place] = short
-    return found | fenced  # a fence that never closes was a typing error
+            found[place] = short
+            inside.append(place)
+    return found, fenced
+
+
+def _said(line: str, plain: str) -> re.Match[str] | None:
+    is_set_off = line.startswith(("##", "**"))
+    for pattern in _SAID + _SIGNED if is_set_off else _SAID:
+        found = pattern.fullmatch(plain)
+        if found and not _NOT_PEOPLE.fullmatch(found["name"]):
+            is_prose = not is_set_off and plain.rstrip(":").endswith((" asked", " replied", " answered"))
+            return None if is_prose else found
+    return None
 
 
 def _commented(lines: Sequence[str], headers: dict[int, str]) -> list[Turn]:
@@ -90,8 +107,7 @@ def _commented(lines: Sequence[str], headers: dict[int, str]) -> list[Turn]:
     opener: list[Turn] = []
     for place, line in headers.items():
         plain = undecorated(line)
-        patterns = _SAID + _SIGNED if line.startswith(("##", "**")) else _SAID
-        if found := next(filter(None, (pattern.fullmatch(plain) for pattern in patterns)), None):
+        if found := _said(line, plain):
             parts, opens = found.groupdict(), not turns and plain.startswith(("Created by", "创建者"))
             turns.append(
                 Turn(line=place, author=parts["name"], when=parts.get("when"), role=parts.get("role"), opens=opens)
@@ -121,21 +137,22 @@ def _bracketed(lines: Sequence[str], headers: dict[int, str]) -> list[Turn]:
             inline.append(Turn(line=place, author=name, rest=found["rest"]))
         else:
             alone.append(Turn(line=place, author=name))
-    for turns, repeats_count in ((alone, True), (inline, False)):
-        names = Counter((turn.author or "").lower() for turn in turns)
-        takes_turns = len(names) > 1 and (mentioned & names.keys() or (repeats_count and max(names.values()) > 1))
-        if takes_turns or (turns and repeats_count and _is_set_apart(lines, turns)):
-            return turns
-    return []
+    if _take_turns(alone, mentioned, repeats_count=True) or _are_set_apart(lines, alone):
+        return alone
+    return inline if _take_turns(inline, mentioned, repeats_count=False) else []  # a log repeats its prefixes
 
 
-def _is_set_apart(lines: Sequence[str], turns: list[Turn]) -> bool:
-    """Where nobody answers anybody, names count if they open the page or each stand between blank lines."""
+def _take_turns(turns: list[Turn], mentioned: set[str], *, repeats_count: bool) -> bool:
+    names = Counter((turn.author or "").lower() for turn in turns)
+    return len(names) > 1 and (bool(mentioned & names.keys()) or (repeats_count and max(names.values()) > 1))
+
+
+def _are_set_apart(lines: Sequence[str], turns: list[Turn]) -> bool:
+    """Where nobody answers anybody, handles count if they open the page or each stand between blank lines."""
+    if not turns or any(" " in (turn.author or "") or lines[turn.line].lstrip()[0] != "[" for turn in turns):
+        return False
     above = sum(bool(line.strip()) for line in lines[: turns[0].line])
-    around = (
-        line for turn in turns for line in (*lines[turn.line - 1 : turn.line], *lines[turn.line + 1 : turn.line + 2])
-    )
-    return above <= 1 or not any(line.strip() for line in around)
+    return above <= 1 or not any("".join(lines[turn.line - 1 : turn.line + 2 : 2]).strip() for turn in turns)
 
 
 def _floors(lines: Sequence[str], headers: dict[int, str]) -> list[Turn]:
@@ -150,7 +167,7 @@ def _floors(lines: Sequence[str], headers: dict[int, str]) -> list[Turn]:
 
 
 def _numbered(lines: Sequence[str], headers: dict[int, str]) -> list[Turn]:
-    """Headings such as "Answer 1" and "Accepted answer". Alone, "Solution 1" is more often a heading inside one post."""
+    """Headings such as "Answer 1" or "Accepted answer". Alone, "Solution 1" more often heads a part of one post."""
     marks = [(place, found) for place, line in headers.items() if (found := _NUMBERED.fullmatch(undecorated(line)))]
     if all(found[0].startswith("Solution") for _, found in marks):
         return []
@@ -165,25 +182,31 @@ def _signed_below(lines: Sequence[str], headers: dict[int, str]) -> list[Turn]:
         if start is None and _ANSWER_COUNT.fullmatch(undecorated(line)):
             start = place
         elif start is not None and (found := _SIGNATURE.fullmatch(line)) and found["verb"] == "answered":
-            author = (headers.get(place + 1) or headers.get(place + 2, "")).removesuffix("'s user avatar")
-            turns.append(Turn(line=start, author=author or None, when=found["when"], answers=True))
-            start = place
+            signed = place + 1 if place + 1 in headers else place + 2
+            author = headers.get(signed, "").removesuffix("'s user avatar")
+            turns.append(Turn(line=start, end=place, author=author or None, when=found["when"], answers=True))
+            start = signed if author else place
     return turns
 
 
-_LAYOUTS: list[Callable[[Sequence[str], dict[int, str]], list[Turn]]] = [
-    _floors,
-    _signed_below,
-    _commented,
-    _bracketed,
-    _numbered,
-]
+_Layout = Callable[[Sequence[str], dict[int, str]], list[Turn]]
+_LAYOUTS: list[_Layout] = [_floors, _signed_below, _commented, _bracketed, _numbered]
+
+
+def _turns_of(layout: _Layout, lines: Sequence[str], headers: dict[int, str], fenced: set[int]) -> list[Turn]:
+    """People leave fences open, so a header inside one counts if it has a date or a known speaker."""
+    sure = layout(lines, {place: line for place, line in headers.items() if place not in fenced})
+    if not sure or not fenced:
+        return sure
+    known, places = {turn.author for turn in sure} - {None}, {turn.line for turn in sure}
+    likely = [turn for turn in layout(lines, headers) if turn.line in places or turn.when or turn.author in known]
+    return max(sure, likely, key=len)
 
 
 def find_turns(lines: Sequence[str]) -> list[Turn]:
     """The turns of the layout that explains most of the page."""
-    headers = possible_headers(lines)
-    by_layout = [layout(lines, headers) for layout in _LAYOUTS]
+    headers, fenced = _possible_headers(lines)
+    by_layout = [_turns_of(layout, lines, headers, fenced) for layout in _LAYOUTS]
     turns = max(by_layout, key=len)
     # A mirror may name the asker in one way and those who answer in another.
     openers = [turn for each in by_layout for turn in each[:1] if turn.opens and turn.line < turns[0].line]

@@ -1,0 +1,45 @@
+"""The issues and comments of a database that github-to-sqlite wrote, under REST's field names."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from kb.sources.streams import FileError
+
+_LABELS = "SELECT issues_id, name FROM issues_labels JOIN labels ON labels.id = labels_id"
+
+
+def _records(db: sqlite3.Connection) -> Iterator[dict[str, Any]]:
+    tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    if not tables >= {"issues", "users", "repos"}:
+        raise FileError("is a SQLite database that github-to-sqlite did not write; export its issues as JSON or CSV.")
+    labels = defaultdict(list)
+    for issue, name in db.execute(_LABELS) if "issues_labels" in tables else ():
+        labels[issue].append(name)
+    for row in db.execute(
+        "SELECT login, full_name, issues.* FROM issues "
+        "LEFT JOIN users ON users.id = issues.user LEFT JOIN repos ON repos.id = issues.repo"
+    ):
+        url = row["full_name"] and f"https://github.com/{row['full_name']}/issues/{row['number']}"
+        yield _post(row) | {"html_url": url, "labels": labels[row["id"]], "closed_by": None, "repo": None}
+    if "issue_comments" in tables:
+        query = "SELECT login, issue_comments.* FROM issue_comments LEFT JOIN users ON users.id = issue_comments.user"
+        yield from map(_post, db.execute(query))
+
+
+def _post(row: sqlite3.Row) -> dict[str, Any]:
+    values = dict(row)
+    return values | {"user": {"login": row["login"]}, "reactions": json.loads(values.get("reactions") or "{}")}
+
+
+def sqlite_rows(path: Path) -> Iterator[tuple[int, Any]]:
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+            db.row_factory = sqlite3.Row
+            yield from enumerate(_records(db), 1)
+    except (sqlite3.Error, IndexError, TypeError, ValueError) as error:
+        raise FileError(f"cannot be read as github-to-sqlite's database ({error}); write it again.") from error
