@@ -38,10 +38,11 @@ def starter_base(*, indexed: bool = True) -> Iterator[KnowledgeBase]:
 
 
 def starter_note(home: Home) -> Note:
+    advice = "add real issues with `kb sync OWNER/REPO` or `kb import PATH`"
+    if any(not path.name.startswith((".", home.store_file.name)) for path in home.corpus.glob("*")):
+        advice = "run `kb index` to take in the files in its corpus/ folder"
     return Note(
-        "starter",
-        f"The home {home.path} is empty, so this comes from the built-in, model-written examples; "
-        "add real issues with `kb sync OWNER/REPO` or `kb import PATH`.",
+        "starter", f"The home {home.path} is empty, so this is from built-in, model-written examples; {advice}."
     )
 
 

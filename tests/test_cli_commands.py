@@ -37,7 +37,7 @@ def status(home):
 @pytest.mark.parametrize("arguments", [["--help"], ["status"], ["show", "acme/train#1"]])
 def test_quick_commands_import_nothing_heavy(home, arguments):
     modules = imported_by("--home", home, *arguments)
-    assert "typer" in modules
+    assert "click" in modules
     assert not modules & HEAVY
 
 
@@ -129,6 +129,7 @@ def test_remove_takes_a_repository_out_of_store_and_index(tmp_path):
         (["import", "no-such.jsonl"], "no-such.jsonl"),
         (["import", "x.csv", "--map", "title"], "FIELD=COLUMN"),
         (["export", "--repo", "acme/typo"], "acme/typo"),
+        (["export", "-o", "no-such/all.jsonl"], "no folder no-such"),
         (["remove", "acme/typo"], "acme/typo"),
         (["sync"], "kb sync"),
         (["status", "--home", __file__], "is a file"),

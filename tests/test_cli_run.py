@@ -39,6 +39,12 @@ def test_a_failure_keeps_its_code_and_gets_matches_on_standard_error(home, strea
     assert "opencv-python-headless" in result.stderr
 
 
+@posix_only
+def test_streams_that_go_to_one_place_keep_their_order():
+    script = "for n in range(2000): os.write(1 + n % 2, b'%d ' % n)"
+    assert kb("run", *python(script), stderr=subprocess.STDOUT).stdout.split() == [str(n) for n in range(2000)]
+
+
 def test_the_commands_own_flags_are_not_taken_for_ours():
     assert kb("run", sys.executable, "-c", "import sys; print(*sys.argv[1:])", "-k", "--help").stdout == "-k --help\n"
 

@@ -122,6 +122,12 @@ def test_an_empty_home_serves_the_starter_threads_and_stays_untouched(tmp_path):
     assert not home.exists()
 
 
+def test_files_that_wait_in_an_empty_home_are_pointed_out(tmp_path):
+    (tmp_path / "corpus").mkdir()
+    (tmp_path / "corpus" / "page.txt").write_text(OOM, encoding="utf-8")
+    assert "run `kb index`" in kb("search", OOM, "--home", tmp_path).stderr
+
+
 def test_chinese_works_in_the_c_locale(home):
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "KB_HOME": str(home)}
     assert "1. 灰度图片训练时报错" in kb("search", "灰度图片通道数", env=ascii_only).stdout

@@ -1,15 +1,25 @@
-"""The `kb` command. Its modules import only what `--help` needs; each command imports the rest when it runs."""
+"""The `kb` command. Its modules import only what `--help` needs; each command imports the rest when it runs.
+
+It is built on click, not typer, which loads pydantic for every command and so doubles the time of a quick one.
+"""
 
 import os
+import re
 import sys
 from contextlib import suppress
-from typing import Annotated, NoReturn
+from pathlib import Path
+from typing import NoReturn
 
-import typer
+import click
 
-from kb.cli import reading, running, searching, serving, writing
-from kb.cli.options import HomeOption
+from kb.cli.bot import bot
+from kb.cli.options import home_option
+from kb.cli.reading import export, show, status
+from kb.cli.running import run
+from kb.cli.searching import search
+from kb.cli.serving import mcp, serve
 from kb.cli.terminal import prepare_streams, tell
+from kb.cli.writing import import_, index, remove, sync
 from kb.errors import KbError
 
 FAILED = 2
@@ -17,16 +27,23 @@ FAILED = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
-# Rich's help would triple the start-up time.
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of their use, not the alphabet's."""
+        return list(self.commands)
 
 
-@app.callback(invoke_without_command=True)
-def _before_command(
-    context: typer.Context,
-    home: HomeOption = None,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
+@click.group(
+    cls=_Commands,
+    commands=[search, run, show, sync, import_, index, status, export, remove, serve, mcp, bot],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@home_option
+@click.version_option(package_name="issue-kb", message="kb %(version)s")
+@click.pass_context
+def app(context: click.Context, home: Path | None) -> None:
     """Paste an error, get the resolved issues with the same problem and the comment that solved each.
 
     \b
@@ -34,50 +51,28 @@ def _before_command(
       kb search "CUDA error: invalid device function"
       kb run -- python train.py
     """
-    if version:
-        from importlib import metadata
-
-        print("kb", metadata.version("issue-kb"))
-        raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
     elif home:
         context.default_map = {context.invoked_subcommand: {"home": home}}
 
 
-app.command()(searching.search)
-app.command(context_settings={"allow_interspersed_args": False})(running.run)
-app.command()(reading.show)
-app.command()(writing.sync)
-app.command("import")(writing.import_)
-app.command()(writing.index)
-app.command()(reading.status)
-app.command()(reading.export)
-app.command()(writing.remove)
-app.command()(serving.serve)
-app.command()(serving.mcp)
-
-
-def _dispatch(arguments: list[str]) -> int:
-    # Not `app()`, which ends on a closed pipe with 1, the code that --check gives for "no match".
-    command = typer.main.get_command(app)
+def _dispatch(arguments: list[str]) -> None:
+    # Not `app()`, which ends on Ctrl-C or a closed pipe with 1, the code that --check gives for "no match".
     try:
-        with command.make_context("kb", arguments) as context:
-            command.invoke(context)
-    except typer.Exit as stop:
-        return stop.exit_code
+        with app.make_context("kb", arguments) as context:
+            app.invoke(context)
     finally:
         sys.stdout.flush()
-    return 0
 
 
 def _sentence(error: Exception) -> str:
-    if isinstance(error, typer.TyperException):
-        command = getattr(getattr(error, "ctx", None), "command_path", "kb")
-        problem = " ".join(error.format_message().split()).rstrip(".").replace(". Did", "; did")
-        if command == "kb search" and problem.startswith("No such option"):
+    if isinstance(error, click.UsageError):
+        command = error.ctx.command_path if error.ctx else "kb"
+        problem = re.sub(r"\. \(?Did (.*\?)\)?$", r"; did \1", error.format_message()).rstrip(".")
+        if isinstance(error, click.NoSuchOption) and command == "kb search" and not error.possibilities:
             return f"{problem}; see `{command} --help`, or put -- before a query that starts with a dash."
-        return problem if problem.endswith("?") else f"{problem}; see `{command} --help`."
+        return problem if "?" in problem else f"{problem}; see `{command} --help`."
     if isinstance(error, OSError):
         return (
             f"Cannot use {error.filename or 'the disk'}: {error.strerror or error}; "
@@ -99,13 +94,16 @@ def _exit(code: int) -> NoReturn:
 def main() -> NoReturn:
     """Run the command line, and turn every failure that a user can act on into one sentence."""
     prepare_streams()
+    code = 0
     try:
-        code = _dispatch(sys.argv[1:])
-    except (KeyboardInterrupt, typer.Abort):
+        _dispatch(sys.argv[1:])
+    except click.exceptions.Exit as stop:
+        code = stop.exit_code
+    except KeyboardInterrupt:
         code = INTERRUPTED
     except BrokenPipeError:
         code = PIPE_CLOSED
-    except (KbError, OSError, typer.TyperException) as error:
+    except (KbError, OSError, click.UsageError) as error:
         code = FAILED
         with suppress(OSError):
             tell(f"kb: {_sentence(error)}", "error")

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
-import typer
+import click
 
 from kb.errors import InputError
 
@@ -21,8 +21,8 @@ KEPT_BYTES = 32_000_000  # of each stream; a training run may print for weeks
 READ_BYTES = 65_536
 # A background process that the command left behind may hold its output open for ever: wait half a second for it.
 POLL_SECONDS, POLLS = 0.02, 25
-_STOPPING = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP")
-_FORWARDED = (*_STOPPING, "SIGUSR1", "SIGUSR2")
+_STOPPING = {"SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"}
+_FORWARDED = (*_STOPPING, "SIGUSR1", "SIGUSR2", "SIGWINCH")
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,9 @@ def _forwarding(process: subprocess.Popen[bytes], relays: Sequence[_Relay]) -> I
         if name not in ("SIGINT", "SIGQUIT") or not _has_keyboard():
             process.send_signal(number)
 
-    numbers = [getattr(signal, name) for name in (*_FORWARDED, "SIGWINCH") if hasattr(signal, name)]
-    previous = {number: signal.signal(number, forward) for number in numbers}
+    numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name)]
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # nohup stays in force
+    previous = {number: signal.signal(number, forward) for number in heeded}
     try:
         yield received
     finally:
@@ -122,10 +123,13 @@ def _forwarding(process: subprocess.Popen[bytes], relays: Sequence[_Relay]) -> I
 
 
 def run_command(command: Sequence[str]) -> Ended:
-    out, err = relays = _Relay(STDOUT), _Relay(STDERR)
+    # Streams that end in one place share a relay, which keeps their lines in order.
+    # Windows gives all pipes the same identity, so there they cannot be compared.
+    is_shared = sys.platform != "win32" and os.path.sameopenfile(STDOUT, STDERR)
+    relays = [_Relay(STDOUT)] if is_shared else [_Relay(STDOUT), _Relay(STDERR)]
     try:
         # Other open files pass too: the shell's <(...) and make's job server need them.
-        process = subprocess.Popen(command, stdout=out.inlet, stderr=err.inlet, close_fds=False)
+        process = subprocess.Popen(command, stdout=relays[0].inlet, stderr=relays[-1].inlet, close_fds=False)
     except OSError as error:
         raise InputError(f"Cannot run {command[0]!r}: {error.strerror}; check its name and permissions.") from None
     with _forwarding(process, relays) as received:
@@ -135,8 +139,8 @@ def run_command(command: Sequence[str]) -> Ended:
         code = process.wait()
     for relay in relays:
         relay.finish()
-    was_stopped = bool(received.intersection(_STOPPING)) or code == -signal.SIGINT or out.is_broken or err.is_broken
-    return Ended(code, bytes(out.kept + b"\n" + err.kept), was_stopped)
+    was_stopped = bool(received & _STOPPING) or code == -signal.SIGINT or any(relay.is_broken for relay in relays)
+    return Ended(code, b"\n".join(relay.kept for relay in relays), was_stopped)
 
 
 def exit_as(code: int) -> NoReturn:
@@ -148,4 +152,4 @@ def exit_as(code: int) -> NoReturn:
         with suppress(OSError):  # SIGKILL has no handler to reset
             signal.signal(-code, signal.SIG_DFL)
         signal.raise_signal(-code)
-    raise typer.Exit(code if code >= 0 else 128 - code)
+    raise click.exceptions.Exit(code if code >= 0 else 128 - code)

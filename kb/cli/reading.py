@@ -4,16 +4,16 @@ import sys
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from kb.cli.homes import open_to_read
-from kb.cli.options import HomeOption, JsonOption, argument
+from kb.cli.options import home_option, json_option
 from kb.cli.terminal import Screen, count, print_json, tell
 from kb.cli.views import print_thread
 from kb.empty_home import is_empty, starter_base, starter_note
-from kb.errors import NotFoundError
+from kb.errors import InputError, NotFoundError
 from kb.home import Home, file_errors, replacing
 from kb.results import ResolvedThread
 from kb.threads import Thread
@@ -41,11 +41,11 @@ def _example(ref: str, home: Home) -> ResolvedThread:
     return thread
 
 
-def show(
-    ref: Annotated[str, argument("ID")],
-    as_json: JsonOption = False,
-    home: HomeOption = None,
-) -> None:
+@click.command()
+@click.argument("ref", metavar="ID")
+@json_option
+@home_option
+def show(ref: str, as_json: bool, home: Path | None) -> None:
     """Print one thread, answer first.
 
     ID is an id such as owner/repo#12, or a URL.
@@ -79,7 +79,10 @@ def _status_rows(values: dict[str, Any]) -> Iterable[tuple[str, str]]:
         yield "Model", index["model"]
 
 
-def status(as_json: JsonOption = False, home: HomeOption = None) -> None:
+@click.command()
+@json_option
+@home_option
+def status(as_json: bool, home: Path | None) -> None:
     """Say what the home holds and how current its index is."""
     place = Home.locate(home)
     with open_to_read(home) as base:
@@ -96,6 +99,8 @@ def status(as_json: JsonOption = False, home: HomeOption = None) -> None:
 def _write_file(threads: Iterable[Thread], path: Path) -> None:
     from kb.sources.exporting import write_jsonl, write_parquet
 
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent} to write into; create it, or choose another --output.")
     if path.suffix.lower() == ".parquet":
         write_parquet(threads, path)
     elif path.exists() and not path.is_file():
@@ -106,14 +111,11 @@ def _write_file(threads: Iterable[Thread], path: Path) -> None:
             write_jsonl(threads, file)
 
 
-def export(
-    repo: Annotated[str | None, typer.Option(metavar="OWNER/REPO", help="Only this repository.")] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write this file: Parquet if it ends in .parquet."),
-    ] = None,
-    home: HomeOption = None,
-) -> None:
+@click.command()
+@click.option("--repo", metavar="OWNER/REPO", help="Only this repository.")
+@click.option("--output", "-o", metavar="FILE", type=Path, help="Write this file: Parquet if it ends in .parquet.")
+@home_option
+def export(repo: str | None, output: Path | None, home: Path | None) -> None:
     """Write the threads as JSON Lines or Parquet."""
     from kb.sources.exporting import write_jsonl
 

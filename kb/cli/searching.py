@@ -1,12 +1,12 @@
 """`kb search`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from kb.cli.homes import open_to_read
-from kb.cli.options import HomeOption, JsonOption, argument
+from kb.cli.options import home_option, json_option
 from kb.cli.query import read_query
 from kb.cli.terminal import Screen, print_json
 from kb.cli.views import print_hits
@@ -30,46 +30,37 @@ def find(path: Path | None, text: str, **options: Any) -> Hits:
         return as_examples(starter.search(text, **options), home)
 
 
+@click.command()
+@click.argument("words", metavar="[TEXT]...", nargs=-1)
+@click.option("--file", "-f", metavar="LOG", type=Path, help="Search for the error in this log.")
+@click.option("-k", metavar="N", default=5, help="How many hits. Default: 5.")
+@click.option("--repo", "repos", metavar="OWNER/REPO", multiple=True, help="Only this repository. Repeatable.")
+@click.option("--label", "labels", metavar="LABEL", multiple=True, help="Only threads with this label. Repeatable.")
+@click.option("--since", metavar="DATE", help="Only threads created on or after this date.")
+@click.option("--before", metavar="DATE", help="Only threads created before this date.")
+@click.option("--exclude", metavar="ID", multiple=True, help="Leave out this thread, by id or URL. Repeatable.")
+@click.option("--all", "everything", is_flag=True, help="Also open threads that have no answer.")
+@click.option("--explain", is_flag=True, help="Show the extracted error and what each signal gave.")
+@click.option("--check", is_flag=True, help="Exit 1 when no hit is confident.")
+@json_option
+@home_option
 def search(
-    words: Annotated[list[str] | None, argument("TEXT")] = None,
-    file: Annotated[Path | None, typer.Option("--file", "-f", metavar="LOG", help="Search for this log.")] = None,
-    k: Annotated[int, typer.Option("-k", metavar="N", help="How many hits.")] = 5,
-    repos: Annotated[
-        list[str] | None, typer.Option("--repo", metavar="OWNER/REPO", help="Only this repository. Repeatable.")
-    ] = None,
-    labels: Annotated[
-        list[str] | None, typer.Option("--label", metavar="LABEL", help="Only threads with this label. Repeatable.")
-    ] = None,
-    since: Annotated[str | None, typer.Option(metavar="DATE", help="Only threads created on or after this.")] = None,
-    before: Annotated[str | None, typer.Option(metavar="DATE", help="Only threads created before this.")] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Leave out this thread, by id or URL. Repeatable.")
-    ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Also open threads that have no answer.")] = False,
-    as_json: JsonOption = False,
-    explain: Annotated[bool, typer.Option("--explain", help="Show the extracted error and each signal.")] = False,
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 when no hit is confident.")] = False,
-    home: HomeOption = None,
+    words: tuple[str, ...],
+    file: Path | None,
+    everything: bool,
+    check: bool,
+    as_json: bool,
+    home: Path | None,
+    **options: Any,
 ) -> None:
     """Find the resolved issues with the same problem.
 
     TEXT is an error or a few words. With - or no TEXT, standard input is read.
     """
-    hits = find(
-        home,
-        read_query(words or (), file),
-        k=k,
-        repos=repos or (),
-        labels=labels or (),
-        since=since,
-        before=before,
-        exclude=exclude or (),
-        resolved_only=not everything,
-        explain=explain,
-    )
+    hits = find(home, read_query(words, file), resolved_only=not everything, **options)
     if as_json:
         print_json(hits.to_dict())
     else:
         print_hits(Screen(), hits)
     if check and not any(hit.confident for hit in hits):
-        raise typer.Exit(NO_CONFIDENT_HIT)
+        raise click.exceptions.Exit(NO_CONFIDENT_HIT)

@@ -2,12 +2,12 @@
 
 import os
 from importlib.util import find_spec
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from kb.cli.homes import open_to_write
-from kb.cli.options import DeviceOption, HomeOption
+from kb.cli.options import device_option, home_option
 from kb.errors import InputError
 from kb.home import Home
 
@@ -20,18 +20,14 @@ def _require(extra: str, *modules: str) -> None:
         )
 
 
-def serve(
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, a token is required.")
-    ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port; 0 picks a free one.")] = 8000,
-    token: Annotated[
-        str | None, typer.Option(metavar="SECRET", envvar="KB_TOKEN", help="Require this bearer token.")
-    ] = None,
-    post: Annotated[bool, typer.Option("--post", help="Let the webhook's bot comment, not only log.")] = False,
-    device: DeviceOption = None,
-    home: HomeOption = None,
-) -> None:
+@click.command()
+@click.option("--host", metavar="ADDRESS", default="127.0.0.1", help="Default: 127.0.0.1. Others require a token.")
+@click.option("--port", metavar="N", default=8000, type=click.IntRange(0, 65535), help="Default: 8000; 0 picks one.")
+@click.option("--token", metavar="SECRET", envvar="KB_TOKEN", help="Require this bearer token. Default: KB_TOKEN.")
+@click.option("--post", is_flag=True, help="Let the webhook's bot comment, not only log.")
+@device_option
+@home_option
+def serve(host: str, port: int, token: str | None, post: bool, device: str | None, home: Path | None) -> None:
     """Serve the web page and the HTTP API.
 
     While it runs, `kb search` uses it and starts much faster.
@@ -46,7 +42,9 @@ def serve(
         listening.serve(base, Home.locate(home), listener, token=token, webhook_secret=webhook_secret, post=post)
 
 
-def mcp(home: HomeOption = None) -> None:
+@click.command()
+@home_option
+def mcp(home: Path | None) -> None:
     """Serve coding agents over MCP, on standard input and output."""
     _require("mcp", "mcp")
     from kb.server.agents import mcp_server

@@ -43,13 +43,20 @@ def _wrapped(spans: Iterable[Span], width: int) -> Iterator[list[Span]]:
     yield line
 
 
+def _colour_is_welcome() -> bool:
+    # The old Windows console, which sets neither variable, would print the codes.
+    if sys.platform == "win32" and not {"TERM", "WT_SESSION"} & set(os.environ):
+        return False
+    return os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
+
+
 class Screen:
     """One output stream. On a terminal it wraps and colours; in a pipe each line stays one plain line."""
 
     def __init__(self, stream: TextIO | None = None) -> None:
         self._stream = stream = stream or sys.stdout
         self.is_terminal = stream.isatty()
-        self._coloured = self.is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self._coloured = self.is_terminal and _colour_is_welcome()
         self._width = MAX_WIDTH
         if self.is_terminal:
             with suppress(OSError):  # Windows calls NUL a terminal, but it has no size

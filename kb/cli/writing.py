@@ -1,21 +1,22 @@
 """The commands that change a home: sync, import, index and remove."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from kb.base import KnowledgeBase
 from kb.cli.homes import open_to_write
-from kb.cli.options import DeviceOption, HomeOption, argument
+from kb.cli.options import device_option, home_option
 from kb.cli.progress import showing_progress
 from kb.cli.terminal import Screen, count, tell
 from kb.errors import InputError, KbError, NotFoundError
 from kb.home import Home
 from kb.results import ImportReport
 
-NoIndex = Annotated[bool, typer.Option("--no-index", help="Only store the threads; `kb index` indexes them later.")]
-NoVectors = Annotated[bool, typer.Option("--no-vectors", help="Index keywords only: fast, and needs no model.")]
+no_index_option = click.option("--no-index", is_flag=True, help="Only store the threads, for a later `kb index`.")
+no_vectors_option = click.option("--no-vectors", is_flag=True, help="Index keywords only: fast, and needs no model.")
 
 
 def _print_report(subject: str, report: ImportReport) -> None:
@@ -52,14 +53,22 @@ def _columns(pairs: Sequence[str]) -> dict[str, str]:
     return columns
 
 
+@click.command()
+@click.argument("repos", metavar="[OWNER/REPO]...", nargs=-1)
+@click.option("--since", metavar="DATE", help="Only threads updated since this date.")
+@click.option("--limit", metavar="N", type=click.IntRange(1), help="Only the N most recent threads.")
+@click.option("--full", is_flag=True, help="Fetch everything again, and drop what was deleted upstream.")
+@no_index_option
+@no_vectors_option
+@home_option
 def sync(
-    repos: Annotated[list[str] | None, argument("OWNER/REPO")] = None,
-    since: Annotated[str | None, typer.Option(metavar="DATE", help="Only threads updated since this date.")] = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the N most recent threads.")] = None,
-    full: Annotated[bool, typer.Option("--full", help="Fetch all again, and drop what was deleted upstream.")] = False,
-    no_index: NoIndex = False,
-    no_vectors: NoVectors = False,
-    home: HomeOption = None,
+    repos: tuple[str, ...],
+    since: str | None,
+    limit: int | None,
+    full: bool,
+    no_index: bool,
+    no_vectors: bool,
+    home: Path | None,
 ) -> None:
     """Fetch repositories from GitHub, follow them, then index.
 
@@ -80,27 +89,30 @@ def sync(
         raise KbError(f"{failed} of the followed repositories could not be fetched; the lines above say why.")
 
 
+@click.command("import")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--encoding", metavar="NAME", help="The encoding of text files, such as gbk. Default: UTF-8.")
+@click.option(
+    "--map", "pairs", metavar="FIELD=COLUMN", multiple=True, help="Read a field from this column. Repeatable."
+)
+@click.option("--repo", metavar="OWNER/REPO", help="The repository of rows that name none.")
+@no_index_option
+@no_vectors_option
+@home_option
 def import_(
-    paths: Annotated[list[str], argument("PATH")],
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The encoding of text files, such as gbk. Default: UTF-8.")
-    ] = None,
-    pairs: Annotated[
-        list[str] | None,
-        typer.Option("--map", metavar="FIELD=COLUMN", help="Read a field from this column of a table. Repeatable."),
-    ] = None,
-    repo: Annotated[
-        str | None, typer.Option(metavar="OWNER/REPO", help="The repository of rows that name none.")
-    ] = None,
-    no_index: NoIndex = False,
-    no_vectors: NoVectors = False,
-    home: HomeOption = None,
+    paths: tuple[str, ...],
+    encoding: str | None,
+    pairs: tuple[str, ...],
+    repo: str | None,
+    no_index: bool,
+    no_vectors: bool,
+    home: Path | None,
 ) -> None:
     """Read dumps, tables and saved pages, then index.
 
     PATH is a file, a folder or an hf:// dataset. Its content tells its format.
     """
-    columns = _columns(pairs or ())
+    columns = _columns(pairs)
     with open_to_write(home) as base:
         with showing_progress() as progress:
             report = base.import_path(*paths, encoding=encoding, columns=columns or None, repo=repo, progress=progress)
@@ -109,25 +121,25 @@ def import_(
             _build(base, vectors=not no_vectors)
 
 
+@click.command()
+@click.option("--rebuild", is_flag=True, help="Make the index afresh.")
+@click.option("--model", metavar="MODEL", help="A sentence-transformers model, by name or folder.")
+@click.option("--ray", metavar="ADDRESS", help="Spread the work over this Ray cluster.")
+@device_option
+@no_vectors_option
+@home_option
 def index(
-    rebuild: Annotated[bool, typer.Option("--rebuild", help="Make the index afresh.")] = False,
-    model: Annotated[
-        str | None, typer.Option("--model", metavar="MODEL", help="A sentence-transformers model, by name or folder.")
-    ] = None,
-    device: DeviceOption = None,
-    no_vectors: NoVectors = False,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the work over this Ray cluster.")] = None,
-    home: HomeOption = None,
+    rebuild: bool, model: str | None, ray: str | None, device: str | None, no_vectors: bool, home: Path | None
 ) -> None:
     """Bring the index up to date, with any files put in corpus/."""
     with open_to_write(home) as base:
         _build(base, rebuild=rebuild, model=model, device=device, vectors=not no_vectors, ray=ray)
 
 
-def remove(
-    ref: Annotated[str, argument("ID")],
-    home: HomeOption = None,
-) -> None:
+@click.command()
+@click.argument("ref", metavar="ID")
+@home_option
+def remove(ref: str, home: Path | None) -> None:
     """Take a thread or a repository out of the home.
 
     ID is a thread's id or URL, or OWNER/REPO. Later imports and syncs leave a removed thread out.
