@@ -6,6 +6,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from fronts import LIBGL, OOM, SHAPE, THREADS, assert_one_sentence, bystander, imported_by, issue, kb, make_home, served
@@ -38,8 +39,20 @@ def test_the_routes_give_what_the_library_gives(home, client):
         assert client.get("/thread", params={"id": "acme/train#1"}).json() == base.get("acme/train#1").to_dict()
         assert client.get("/status").json() == base.status()
     assert client.get("/healthz").json() == {"status": "ok"}
-    assert set(client.get("/openapi.json").json()["paths"]) == {"/search", "/thread", "/status", "/metrics", "/healthz"}
     assert 'kb_requests_total{route="/search",status="200"}' in client.get("/metrics").text
+
+
+def test_openapi_and_the_manual_have_every_route(client):
+    paths = client.get("/openapi.json").json()["paths"]
+    manual = (Path(__file__).parents[1] / "docs" / "serving.md").read_text(encoding="utf-8")
+    assert {"/search", "/thread", "/status", "/metrics", "/healthz"} <= set(paths)
+    assert all(f"`{method.upper()} {path}" in manual for path, methods in paths.items() for method in methods)
+
+
+@pytest.mark.parametrize("field", ["text", "repos", "labels", "exclude"])
+def test_half_a_surrogate_pair_breaks_no_search(client, field):
+    body = json.dumps({"text": OOM, "explain": True, field: "ValueError: bad \ud83d"})
+    assert client.post("/search", content=body, headers={"Content-Type": "application/json"}).status_code == 200
 
 
 @pytest.mark.parametrize(

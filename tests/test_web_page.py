@@ -31,7 +31,8 @@ def stranger():
 @pytest.fixture(scope="module")
 def url(tmp_path_factory, stranger):
     markup = f'<img src="{stranger.url}/a.png" onerror="window.owned=1"><script>window.owned=1</script>'
-    answer = f"{markup}\n\n![shot]({stranger.url}/b.png) [run](javascript:window.owned=1)\n\n```\n{'wide ' * 99}\n```"
+    links = f"![shot]({stranger.url}/b.png) [run](javascript:window.owned=1) {stranger.url}/c."
+    answer = f"{markup}\n\n{links}\n\n```\n{'wide ' * 99}\n```"
     hostile = issue("acme/web", 9, markup, f"OSError: the zebra {markup} quota", answer, fix_url="javascript:owned=1")
     with served(make_home(tmp_path_factory.mktemp("page"), [*THREADS, hostile])) as client:
         yield str(client.base_url)
@@ -86,6 +87,7 @@ def test_issue_markup_runs_nothing_and_loads_nothing_and_fits_a_phone(visit, url
     first = search(page, "zebra quota")
     expect(first.locator("h2")).to_contain_text("<script>")
     expect(first.get_by_role("link", name="[shot]")).to_be_visible()
+    expect(first.get_by_role("link", name="/c")).to_have_attribute("href", f"{stranger.url}/c")
     assert page.locator("#hits img, #hits script, [href^=javascript]").count() == 0
     assert (page.evaluate("window.owned"), stranger.requests) == (None, [])
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -1,8 +1,9 @@
 """The bodies of requests and replies, as OpenAPI describes them."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from kb.limits import MAX_HITS
+from kb.printable import printable
 from kb.results import Hit, Note
 
 
@@ -20,6 +21,12 @@ class Search(BaseModel):
     exclude: list[str] | str | None = Field(None, description="Ids or URLs of threads to leave out.")
     resolved_only: bool = True
     explain: bool = False
+
+    @field_validator("repos", "labels", "exclude")
+    @classmethod
+    def _printable(cls, names: list[str] | str | None) -> list[str]:
+        """JSON can carry half a surrogate pair, which neither the store nor a reply can hold."""
+        return [printable(name) for name in ([names] if isinstance(names, str) else names or ())]
 
 
 class Found(BaseModel):

@@ -1,6 +1,7 @@
 // Drawing hits. Issue text goes in as text nodes; the one exception is `answer_html`, which the server has sanitised.
 
 const WORD = /[a-z0-9_]{3,}|[\u3400-\u9fff]/gi;
+const BARE_URL = /(https?:\/\/[\w\-.~:/?#@!$&*+,;=%]*[\w/=#-])/;
 const COPIED_MS = 1500;
 
 export function element(tag, className, ...children) {
@@ -13,6 +14,16 @@ export function element(tag, className, ...children) {
 function link(text, url) {
   if (!/^https?:\/\//i.test(url ?? "")) return text;
   return Object.assign(element("a", "", text), { href: url, target: "_blank", rel: "noopener noreferrer" });
+}
+
+// People paste addresses bare, as GitHub lets them.
+export function linkAddresses(parent) {
+  for (const node of [...parent.childNodes]) {
+    if (node.nodeType === Node.TEXT_NODE) {
+      node.replaceWith(...node.data.split(BARE_URL).map((part, place) => (place % 2 ? link(part, part) : part)));
+    } else if (!node.matches("a, code")) linkAddresses(node);
+  }
+  return parent;
 }
 
 // The line with what it shares with the query marked: words, and pairs of Chinese characters.
@@ -68,7 +79,7 @@ function drawAnswer(hit, say) {
   body.querySelectorAll("pre").forEach((pre) => addCopyButton(pre, say));
   const details = [author, source !== hit.id && source, evidence].filter(Boolean).join(" · ");
   const credit = element("p", "credit", element("strong", "", link(say[kind], url)), element("span", "", details));
-  return element("section", "answer", credit, body);
+  return element("section", "answer", credit, linkAddresses(body));
 }
 
 export function drawHit(hit, query, say, isExample) {
@@ -82,12 +93,14 @@ export function drawHit(hit, query, say, isExample) {
     hit.fix_url && element("span", "", link(say.fix, hit.fix_url)),
     hit.duplicates.length > 0 && element("span", "", `${say.duplicates} ${hit.duplicates.join(", ")}`),
   );
+  const titleMatched = hit.snippet === hit.title;
+  const title = titleMatched ? element("span", "", ...marked(hit.title, query)) : hit.title;
   return element(
     "article",
     "",
-    element("h2", "", link(hit.title, hit.url)),
+    element("h2", "", link(title, hit.url)),
     facts,
-    hit.snippet && element("pre", "snippet", ...marked(hit.snippet, query)),
+    hit.snippet && !titleMatched && element("pre", "snippet", ...marked(hit.snippet, query)),
     hit.answer && drawAnswer(hit, say),
   );
 }

@@ -1,6 +1,6 @@
 // The form, the requests, and the reader's choice of language and theme.
 
-import { drawHit, element } from "./hits.js";
+import { drawHit, element, linkAddresses } from "./hits.js";
 import { WORDS } from "./words.js";
 
 const MAX_LOG_BYTES = 9_000_000; // under the server's limit on a body, with room for JSON's escapes
@@ -14,7 +14,7 @@ let latestSearch = 0;
 
 function drawNote(message, className = "") {
   const parts = message.split("`").map((part, place) => (place % 2 ? element("code", "", part) : part));
-  return element("p", `note ${className}`, ...parts);
+  return linkAddresses(element("p", className, ...parts));
 }
 
 function draw() {
@@ -28,7 +28,7 @@ function draw() {
 
   const lines = notes
     .filter((note) => hits.length || note.code !== "no_confident_match")
-    .map((note) => drawNote(say.notes[note.code] ?? note.message));
+    .map((note) => drawNote(say.notes[note.code]?.replace("{}", () => note.message) ?? note.message));
   if (problem) lines.push(drawNote(say[problem] ?? problem, "problem"));
   else if (query && !hits.length) lines.push(drawNote(say.nothing));
   byId("notes").replaceChildren(...lines);
@@ -81,6 +81,8 @@ async function search() {
   if (ticket !== latestSearch) return;
   byId("hits").ariaBusy = "false";
   show(result.hits ? { ...result, query } : result);
+  // On a phone the form fills the screen.
+  if (byId("hits").getBoundingClientRect().top > innerHeight * 0.85) byId("submit").scrollIntoView({ behavior: "smooth" });
 }
 
 function searchAgain() {

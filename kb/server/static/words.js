@@ -1,5 +1,5 @@
 // The page's own phrases. Those for how a thread ended come with the hits, since the other fronts use them too.
-// A key under `notes` is a note's code; a note without one shows the server's message.
+// A key under `notes` is a note's code; a note without one shows the server's message, and so does {}.
 export const WORDS = {
   en: {
     tagline: "Paste an error, get the comment that solved it.",
@@ -51,8 +51,9 @@ export const WORDS = {
       starter: "知识库还是空的，以下是模型撰写的内置示例。用 `kb sync OWNER/REPO` 添加真实的 issue。",
       empty: "知识库还是空的；用 `kb sync OWNER/REPO` 添加 issue。",
       no_confident_match: "没有找到确定相同的问题，以下结果只是可能相关。",
-      keywords_only: "本次搜索没有用到全部向量，主要依据关键词；运行 `kb index` 可以补全。",
-      index_stale: "索引落后于已保存的问题；请运行 `kb index`。",
+      known_but_open: "已有类似的报告，但还没有解决。{}",
+      keywords_only: "本次只按关键词搜索；运行 `kb index` 可以生成向量。",
+      index_stale: "内容或设置在建立索引之后有变化；请运行 `kb index`。",
     },
   },
 };

@@ -1,0 +1,110 @@
+import asyncio
+import json
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from fronts import LIBGL, OOM, SHAPE, environment, issue, kb, make_home
+
+from kb import KnowledgeBase
+
+EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/library.md").read_text("utf-8"), re.S)
+QUERIES = [OOM, LIBGL, SHAPE] * 8
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return make_home(tmp_path_factory.mktemp("bots"))
+
+
+@pytest.fixture(scope="module")
+def expected(home):
+    with KnowledgeBase.open(home) as base:
+        results = [base.search(text, k=2) for text in QUERIES]
+    assert [hits[0].id for hits in results[:3]] == ["acme/train#1", "acme/vision#2", "acme/vision#3"]
+    return results
+
+
+def python(script, home, stdin="", cwd=None):
+    env = environment(KB_HOME=str(home), PYTHONUTF8="1")
+    command = [sys.executable, "-c", script]
+    result = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", env=env, cwd=cwd)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+def test_the_first_documented_example_runs(tmp_path):
+    assert python(EXAMPLES[0], tmp_path, cwd=tmp_path) == "Port 8000 is taken unknown None\n"
+
+
+def test_the_documented_chat_bot_answers_in_the_askers_language(home):
+    said = python(EXAMPLES[1], home, f"{LIBGL}\n\n{SHAPE}\n")
+    parts = [
+        "> Install `opencv-python-headless`",
+        "Accepted answer",
+        "The query is empty",
+        "> 先把灰度图片",
+        "已采纳的解答",
+    ]
+    places = [said.index(part) for part in parts]
+    assert places == sorted(places)
+
+
+def test_threads_tasks_and_batches_on_a_cold_base_get_the_same_hits(home, expected):
+    async def together(base):
+        return await asyncio.gather(*(base.asearch(text, k=2) for text in QUERIES))
+
+    with KnowledgeBase.open(home) as base, ThreadPoolExecutor(12) as pool:
+        assert list(pool.map(lambda text: base.search(text, k=2), QUERIES)) == expected
+    with KnowledgeBase.open(home) as base:
+        assert asyncio.run(together(base)) == expected
+    with KnowledgeBase.open(home) as base:
+        assert base.search_many(iter(QUERIES), k=2) == expected
+
+
+def test_the_loop_goes_on_while_a_search_is_under_way(home):
+    loop_went_on = threading.Event()
+
+    def repos():  # read inside the search, which therefore cannot end before the loop has turned
+        assert loop_went_on.wait(30)
+        yield "acme/train"
+
+    async def main(base):
+        asyncio.get_running_loop().call_soon(loop_went_on.set)
+        return await base.asearch(OOM, repos=repos())
+
+    with KnowledgeBase.open(home) as base:
+        assert asyncio.run(main(base))[0].id == "acme/train#1"
+
+
+def test_an_index_built_by_another_process_is_picked_up(tmp_path):
+    new = issue("acme/train", 9, "Quota", "OSError: the zebra quota is used up", "Raise it.")
+    (tmp_path / "new.jsonl").write_text(json.dumps(new.to_dict()), encoding="utf-8")
+    with KnowledgeBase.open(make_home(tmp_path / "home")) as base:
+        assert new.id not in [hit.id for hit in base.search("zebra quota")]
+        assert kb("import", tmp_path / "new.jsonl", "--home", tmp_path / "home").returncode == 0
+        assert base.search("zebra quota")[0].id == new.id
+
+
+def test_warming_loads_all_that_a_search_needs_and_nothing_prints_or_changes_global_state(vector_home):
+    script = f"""
+import logging, os, random, signal, sys
+def state():
+    handlers = [signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM), sys.excepthook, sys.stdout]
+    return dict(os.environ), os.getcwd(), logging.root.handlers[:], logging.root.level, random.getstate(), handlers
+before = state()
+from kb import KnowledgeBase
+with KnowledgeBase.open() as base:
+    base.warm()
+    loaded = {{name.partition(".")[0] for name in sys.modules}}
+    hits = base.search({OOM + " 显存不足"!r}, resolved_only=False)
+    assert hits and "keywords_only" not in [note.code for note in hits.notes]
+    late = {{name.partition(".")[0] for name in sys.modules}} - loaded - sys.stdlib_module_names
+    assert not late, late
+assert state() == before
+"""
+    assert python(script, vector_home) == ""
