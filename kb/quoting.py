@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from itertools import groupby
 from urllib.parse import quote, urlsplit
 
-from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from kb.ids import host_of, is_url
+from kb.markdown_tree import EMPHASIS, parse_tree
 from kb.printable import printable
 
 MAX_URL_CHARS = 2000
-_PARSER = MarkdownIt("commonmark", {"html": False})
 _BARE_URL = re.compile(r"(https?://[\w\-.~:/?#@!$&*+,;=%]*[\w/=#-])", re.ASCII | re.IGNORECASE)
 # An underscore inside a word is no emphasis; "!" at the end could make the next link an image.
 _SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w{1,32};)|!$")
@@ -69,9 +68,8 @@ def _parts(node: SyntaxTreeNode, image_word: str, inert: bool) -> Iterator[tuple
             url = str(child.attrs.get("href") or child.attrs.get("src"))
             text = image_word if child.type == "image" else _plain(child) or image_word
             yield (True, link(text, url, inert)) if _target(url, inert) else (False, text)
-        elif child.children:
-            mark = ("*" in child.markup, child.markup)  # underscores are more often __init__.py than emphasis
-            yield from (mark, *_parts(child, image_word, inert), mark)
+        elif child.type in EMPHASIS:
+            yield "*" in child.markup, child.markup  # underscores are more often __init__.py than emphasis
         elif child.content:
             yield False, child.content
 
@@ -111,6 +109,5 @@ def _blocks(parent: SyntaxTreeNode, image_word: str, inert: bool) -> Iterator[st
 
 def quoted(markdown: str, image_word: str, inert: bool) -> str:
     """`markdown` as a block quote that it cannot leave. Images become links that read `image_word`."""
-    tree = SyntaxTreeNode(_PARSER.parse(printable(markdown)))
-    lines = "\n\n".join(_blocks(tree, image_word, inert)).split("\n")
+    lines = "\n\n".join(_blocks(parse_tree(markdown), image_word, inert)).split("\n")
     return "\n".join(f"> {line}" if line else ">" for line in lines)

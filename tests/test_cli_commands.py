@@ -17,6 +17,7 @@ from fronts import (
     make_home,
     on_terminal,
 )
+from github_stand_in import GitHub
 
 from kb import KnowledgeBase, Thread
 from kb.cli import progress
@@ -82,6 +83,18 @@ def test_import_flags_reach_the_importer_and_index_catches_up(tmp_path):
     assert status(tmp_path)["index"]["state"] == "missing"
     assert "Indexed 1 thread" in kb("index", "--no-vectors", "--home", tmp_path).stdout
     assert kb("show", "acme/bugs#7", "--home", tmp_path).stdout.startswith("显存不足")
+
+
+def test_sync_indexes_and_goes_on_past_a_followed_repository_that_fails(tmp_path):
+    with GitHub() as github:
+        github.repo("acme/widgets").fill(5, comments=1)
+        env = github.environment(token=False) | {"KB_HOME": str(tmp_path)}
+        assert "acme/widgets: 2 added" in kb("sync", "acme/widgets", "--limit", 2, env=env).stdout
+        (tmp_path / "kb.toml").write_text('repos = ["acme/gone", "acme/widgets"]', encoding="utf-8")
+        result = kb("sync", env=env)
+    assert result.returncode == 2
+    assert "acme/gone" in result.stderr
+    assert status(tmp_path)["index"]["threads"] == 5
 
 
 @pytest.mark.parametrize("name", ["all.jsonl", "all.parquet"])

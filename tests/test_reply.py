@@ -67,6 +67,10 @@ def test_the_length_is_bounded(body):
     assert "(shortened)" in reply
 
 
+def test_emphasis_nested_deeper_than_the_stack_is_quoted():
+    assert "core" in to_markdown([hit("*a " * 330 + "core" + " a*" * 330)], "oom")
+
+
 PIECES = [
     *["\n", "\n\n", "\r", " ", "    ", "\t", "`", "``", "```", "~~~", "> ", "- ", "1. ", "# ", "|", "-|-", "---", "\\"],
     *["*", "**", "_", "!", "[", "]", "(", ")", "[](x)", "<", ">", "&#10;", "&#64;", "&lt;", "\x1b", "\u202e", "字"],

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import shutil
@@ -10,10 +11,11 @@ from pathlib import Path
 
 import pytest
 from fronts import LIBGL, OOM, SHAPE, THREADS, assert_one_sentence, bystander, imported_by, issue, kb, make_home, served
+from starlette.exceptions import HTTPException
 
 from kb import KnowledgeBase
+from kb.server import guard
 from kb.server.app import MAX_BODY_BYTES
-from kb.server.guard import MAX_REQUESTS
 
 
 @pytest.fixture(scope="module")
@@ -93,12 +95,22 @@ def test_too_many_requests_at_once_are_turned_away(client):
         return any(client.get("/status").status_code == status or time.sleep(0.05) for _ in range(200))
 
     with ExitStack() as stack:
-        for _ in range(MAX_REQUESTS):
+        for _ in range(guard.MAX_REQUESTS):
             upload = stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
             upload.sendall(b"POST /search HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
         assert settles_at(503)
         assert client.get("/healthz").status_code == 200
     assert settles_at(200)
+
+
+def test_a_stalled_upload_gives_up_its_place(monkeypatch):
+    async def reads_the_body(scope, receive, send):
+        await receive()
+
+    monkeypatch.setattr(guard, "BODY_SECONDS", 0.01)
+    scope = {"type": "http", "path": "/search", "headers": [(b"host", b"localhost")]}
+    with pytest.raises(HTTPException, match="408"):
+        asyncio.run(guard.Guard(reads_the_body, None, "")(scope, lambda: asyncio.sleep(60), None))
 
 
 def test_a_token_guards_the_data_but_not_the_signed_webhook(tmp_path):

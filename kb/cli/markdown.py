@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kb.cli.terminal import Screen, Span
-from kb.printable import printable
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
@@ -26,12 +25,11 @@ def _inline(node: "SyntaxTreeNode", style: str) -> Iterator[Span]:
                 yield from _inline(child, style)
                 yield " ", ""
             yield f"<{child.attrs['href']}>", "link"
-        elif child.children:
-            # Outside backticks, underscores are far more often part of __init__.py than emphasis.
-            mark = child.markup if "_" in child.markup else ""
-            yield from [(mark, style), *_inline(child, style if mark else "strong"), (mark, style)]
+        elif child.type in ("strong_open", "strong_close") and child.markup == "**":
+            style = "strong" if child.type == "strong_open" else ""
         else:
-            yield child.content, style
+            # The other marks of emphasis stay: as often as not they belong to __init__.py or *args.
+            yield child.content or child.markup, style
 
 
 def _paragraph(screen: Screen, node: "SyntaxTreeNode", indent: str, label: Span | None) -> None:
@@ -68,8 +66,6 @@ def print_markdown(screen: Screen, text: str, indent: str) -> None:
     if not screen.is_terminal or len(text) > MAX_PARSED_CHARS:
         screen.verbatim(text, indent=indent)
         return
-    from markdown_it import MarkdownIt
-    from markdown_it.tree import SyntaxTreeNode
+    from kb.markdown_tree import parse_tree
 
-    parser = MarkdownIt("commonmark", {"html": False})
-    _blocks(screen, SyntaxTreeNode(parser.parse(printable(text))), indent)
+    _blocks(screen, parse_tree(text), indent)

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any, TextIO
 from unicodedata import combining, east_asian_width
 
@@ -30,8 +31,8 @@ def _wrapped(spans: Iterable[Span], width: int) -> Iterator[list[Span]]:
     """Lines of at most `width` columns. A longer word, such as a link, is left whole so that it can be copied."""
     line: list[Span] = []
     used = 0
-    for text, style in spans:
-        for piece in _PIECE.findall(text):
+    for style, run in groupby(spans, key=lambda span: span[1]):
+        for piece in _PIECE.findall("".join(text for text, _ in run)):
             size = cells(piece)
             if used and used + size > width and not piece.isspace():
                 yield [*line[:-1], (line[-1][0].rstrip(), line[-1][1])]

@@ -35,7 +35,7 @@ class _SafeHtml(RendererHTML):
 
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True}, renderer_cls=_SafeHtml)
-_MARKDOWN.enable(["table", "strikethrough"])
+_MARKDOWN.enable(["table", "strikethrough"]).disable("reference")  # see kb.markdown_tree
 
 
 def to_html(markdown: str) -> str:
