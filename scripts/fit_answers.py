@@ -1,14 +1,15 @@
 """Fit the answer picker, and score it cross-validated and with each project left out.
 
-    python scripts/fit_answers.py DATA [--write]
+    python scripts/fit_answers.py DATA [--write] [--time]
 
 DATA holds corpora/PROJECT.jsonl.gz and tasks/PROJECT-answers.jsonl. The model-labelled threads of answer_labels.jsonl
-are fitted on as well and scored apart. --write replaces kb/answers/weights.json.
+are fitted on as well and scored apart. --write replaces kb/answers/weights.json; --time also resolves every thread.
 """
 
 import argparse
 import json
 import tempfile
+import time
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,17 +31,17 @@ STRENGTH = 3.0  # how hard a weight is pulled towards its prior
 # A weight keeps the sign given here and is pulled towards its value, so that a few hundred threads cannot teach a
 # quirk. Reactions are almost absent from the labelled threads: their weights are the prior more than a fit.
 FOR = """
-    substance helpful longest code link change version tested fix done found you asker_solved asker_tells_how maintainer
-    closer at_closing to_asker confirmed thanked seconded first_offer first_in_discussion asker_next on_demand
-    none_open none_many_turns none_asker_silent none_insider none_proposal none_duplicate none_catch_all none_notice
+    substance helpful on_topic code link change version tested fix done found you asker_solved
+    asker_tells_how maintainer closer at_closing to_asker confirmed thanked seconded first_offer first_in_discussion
+    asker_next on_demand none_open none_asker_silent none_insider none_proposal none_duplicate none_catch_all
     none_triage
 """
 AGAINST = """
-    plain log fails me_too request opinion catch_all duplicate triage asker asker_asks late to_others disputed
-    turns_after still_unsolved none_asker_pleased none_question
+    plain log fails me_too request opinion catch_all duplicate triage asker asker_asks asker_thanks housekeeping asks
+    turns_before late to_others disputed turns_after still_unsolved none_asker_pleased none_question
 """
 PRIORS = dict.fromkeys(FOR.split(), 0.5) | dict.fromkeys(AGAINST.split(), -0.5)
-PRIORS |= {"none": 0.0, "liked": 1.5, "disliked": -1.5}
+PRIORS |= {"none": 0.0, "tells_asker": 1.5, "confirmed": 1.5, "liked": 1.5, "disliked": -1.5}
 
 
 @dataclass
@@ -62,7 +63,15 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-def load(data):
+def print_time(project, threads):
+    by_id = {thread.id: thread for thread in threads}
+    start = time.process_time()
+    for thread in threads:
+        resolve(thread, by_id.get)
+    print(f"{project}: {len(threads):,} threads resolved in {time.process_time() - start:.1f} s of CPU time")
+
+
+def load(data, timed):
     extra = read_lines(EXTRA_LABELS)
     examples = []
     for path in sorted(data.glob("tasks/*-answers.jsonl")):
@@ -70,6 +79,8 @@ def load(data):
         with tempfile.TemporaryDirectory() as home, KnowledgeBase.open(home, create=True) as base:
             base.import_path(data / "corpora" / f"{project}.jsonl.gz")
             threads = {thread.url: thread for thread in base.threads()}
+        if timed:
+            print_time(project, list(threads.values()))
         examples += [Example(project, "tasks", threads[row["id"]], tuple(row["answers"])) for row in read_lines(path)]
         examples += [
             Example(project, "extra", threads[row["id"]], tuple(row["id"] + anchor for anchor in row["answers"]))
@@ -133,8 +144,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--write", action="store_true")
+    parser.add_argument("--time", action="store_true")
     arguments = parser.parse_args()
-    examples = load(arguments.data)
+    examples = load(arguments.data, arguments.time)
     if not examples:
         parser.error(f"{arguments.data} has no tasks/*-answers.jsonl")
     report(examples)

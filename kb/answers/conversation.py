@@ -3,21 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from kb.answers.eligibility import FULL_ACCOUNT, SHORT_ACCOUNT, could_answer, is_probe
 from kb.answers.reading import HELPFUL, Reading, read
 from kb.threads import Comment, Thread
 
-# Of a longer thread, only the first, the last and the best liked comments are read.
-MAX_TURNS = 90
-MIN_SUBSTANCE = 2  # words; fewer make a remark such as "Agreed", not an answer
-MIN_OWN_ACCOUNT = 8  # words that a report of success needs, without a cue of advice or cause, to say how
-MIN_EXPLANATION = 20
-MAX_ME_TOO = 100
+MAX_TURNS = 90  # of a longer thread, only the first, the last and the best liked comments are read
 QUOTE_CHARS = 40  # enough of a quoted line to know whose it is
 
 _BOT_ENDINGS = ("[bot]", "-bot", "_bot", "-robot", "github-actions")
 _LIKES = ("+1", "heart", "hooray", "rocket")
 _DISLIKES = ("-1", "confused")
-_NOT_AN_ANSWER = frozenset({"request", "promise", "me_too", "unsolved", "catch_all", "duplicate"})
 
 
 @dataclass(eq=False)
@@ -27,10 +22,10 @@ class Turn:
     speaker: str | None
     by_asker: bool
     eligible: bool = False
-    # What later turns said of it: "confirmed", "thanked" and "rejected" by the asker, "seconded" and "disputed" by others.
-    responses: set[str] = field(default_factory=set)
     confirms: bool = False  # it reports that an earlier turn worked
     on_demand: bool = False  # it offers something right after someone asked for the solution
+    # From the asker: "confirmed", "perhaps_confirmed", "thanked", "rejected". From others: "seconded", "disputed".
+    responses: set[str] = field(default_factory=set)
 
     @property
     def by_maintainer(self) -> bool:
@@ -61,11 +56,14 @@ def turns_of(thread: Thread) -> list[Turn]:
     asker = person(thread.author)
     turns: list[Turn] = []
     for comment in _bounded([each for each in thread.comments if not each.hidden and not is_bot(each)]):
-        speaker = person(comment.author)
-        turn = Turn(comment, read(comment.body), speaker, by_asker=speaker is not None and speaker == asker)
-        _respond(turn, turns)
-        turn.eligible = could_answer(turn.reading, turn.by_asker)
-        turn.on_demand = bool(turns and "unsolved" in turns[-1].reading.cues and turn.reading.cues & HELPFUL)
+        speaker, reading = person(comment.author), read(comment.body)
+        by_asker = speaker is not None and speaker == asker
+        if by_asker and "me_too" in reading.cues:
+            reading.result = reading.result or "fails"  # from the asker, "same error" means that nothing changed
+        turn = Turn(comment, reading, speaker, by_asker, eligible=could_answer(reading, by_asker))
+        turn.on_demand = bool(turns and "unsolved" in turns[-1].reading.cues and reading.cues & HELPFUL)
+        if reading.result or (by_asker and "thanks" in reading.cues):
+            _respond(turn, turns)
         turns.append(turn)
     return turns
 
@@ -78,83 +76,74 @@ def _bounded(comments: Sequence[Comment]) -> Sequence[Comment]:
     return [*comments[:third], *(comments[at] for at in sorted(middle)), *comments[-third:]]
 
 
-def could_answer(reading: Reading, by_asker: bool = False) -> bool:
-    """False for what is never shown, whatever it scores: requests, me-toos, promises, thanks and notices."""
-    cues, has_code = reading.cues, bool(reading.kinds & {"<code>", "<block>"})
-    if "notice" in cues and not ("fix" in cues or ("advice" in cues and has_code)):
-        return False
-    if "fix" in cues:
-        return True
-    if cues & _NOT_AN_ANSWER and not cues & (HELPFUL | {"works"}):
-        # A promise or a request may still come after an explanation in words that no list has.
-        return not by_asker and not cues & {"me_too", "unsolved", "catch_all"} and reading.substance >= MIN_EXPLANATION
-    if "me_too" in cues and not cues & {"works", "found"} and reading.substance > MAX_ME_TOO:
-        return False
-    if by_asker and not cues & (HELPFUL | {"works", "done"}) and ("question" in cues or not has_code):
-        return False
-    if "catch_all" in cues and not cues & {"advice", "cause"}:
-        return False
-    if by_asker and reading.result == "fails" and "works" not in cues:
-        return False
-    if "see" in cues and reading.substance < MIN_OWN_ACCOUNT and not has_code:
-        return False
-    if cues & {"advice", "cause", "verdict"}:
-        return reading.substance >= MIN_SUBSTANCE or has_code
-    if cues & {"works", "done", "found", "thanks", "fails"}:
-        return reading.substance >= MIN_SUBSTANCE * 2 or has_code or "<url>" in reading.kinds
-    return reading.substance >= MIN_SUBSTANCE or bool(reading.kinds & {"<block>", "<url>", "<pr>", "<commit>"})
-
-
-def is_probe(reading: Reading) -> bool:
-    """A question such as "Is the cable plugged in?", which is the answer if the asker then says that it was."""
-    return reading.asked >= MIN_SUBSTANCE and not reading.cues & _NOT_AN_ANSWER
-
-
 def _respond(turn: Turn, earlier: Sequence[Turn]) -> None:
     """Record on an earlier turn that `turn` confirms, rejects or thanks it."""
-    reading = turn.reading
-    if not reading.result and "thanks" not in reading.cues:
+    subjects = _subjects(turn, earlier)
+    if not subjects:
         return
-    subject = _subject(turn, earlier)
-    if subject is None:
-        return
-    own_way = "found" in reading.cues or bool(reading.cues & {"advice", "cause"}) and "thanks" not in reading.cues
+    reading, subject = turn.reading, subjects[0]
     if reading.result == "fails":
-        # "It works on one card but still fails on two" is neither.
-        if "works" not in reading.cues:
-            subject.responses.add("rejected" if turn.by_asker else "disputed")
-    elif reading.result == "works":
-        if not own_way or reading.terms & subject.reading.terms or reading.substance < MIN_SUBSTANCE * 2:
-            turn.confirms = True
-            subject.responses.add("confirmed" if turn.by_asker else "seconded")
-            if turn.by_asker:
-                subject.eligible = subject.eligible or is_probe(subject.reading)
-                subject.responses.discard("rejected")
-    elif turn.by_asker:
+        subject.responses.add("rejected" if turn.by_asker else "disputed")
+    elif reading.result == "works" and _credits(reading, subject):
+        turn.confirms = True
+        # A short "it worked" must not displace the advice that it is about.
+        turn.eligible = turn.eligible and (
+            reading.substance >= FULL_ACCOUNT or "<block>" in reading.kinds or not subject.eligible
+        )
+        subject.responses.add("confirmed" if turn.by_asker else "seconded")
+        if turn.by_asker:
+            subject.eligible = subject.eligible or is_probe(subject.reading)
+            subject.responses.discard("rejected")
+            for rival in subjects[1:]:
+                rival.responses.add("perhaps_confirmed")
+    elif turn.by_asker and "thanks" in reading.cues:
         subject.responses.add("thanked")
 
 
-def _subject(turn: Turn, earlier: Sequence[Turn]) -> Turn | None:
-    """The turn that a reply is about: the one it quotes, names or echoes, else the nearest that offered something."""
+def _echo(reading: Reading, earlier: Turn) -> int:
+    """How many of an earlier turn's words a reply repeats. Code and versions are rarer, and count double."""
+    terms = reading.terms | reading.failed_terms if reading.result == "fails" else reading.terms
+    return sum(1 if term.isalpha() else 2 for term in terms & earlier.reading.terms)
+
+
+def _credits(reading: Reading, subject: Turn) -> bool:
+    """Whether a report of success is about `subject`, not about a way that its writer found."""
+    echoes = _echo(reading, subject)
+    if "credit" in reading.cues and "found" not in reading.cues:
+        return True
+    if "found" in reading.cues:
+        return subject.speaker in reading.mentions or (echoes >= 2 and "thanks" in reading.cues)
+    tells_how = reading.substance >= FULL_ACCOUNT or "<block>" in reading.kinds
+    if not subject.eligible:
+        return not tells_how and not reading.cues & {"advice", "cause"}
+    if tells_how or (reading.cues & {"advice", "cause"} and reading.substance >= SHORT_ACCOUNT):
+        return echoes >= (2 if tells_how and "thanks" not in reading.cues else 1) or subject.speaker in reading.mentions
+    return "works" in reading.cues or "thanks" in reading.cues or "fix" in subject.reading.cues
+
+
+def _subjects(turn: Turn, earlier: Sequence[Turn]) -> list[Turn]:
+    """The turns that a reply may be about, likeliest first. There is one when it quotes, names or echoes one."""
     others = [each for each in earlier if not each.by_asker and (not turn.speaker or each.speaker != turn.speaker)]
-    offers = [each for each in others if each.eligible or each.reading.links or is_probe(each.reading)]
     if quoted := _quoted(turn.comment.body, others):
-        return quoted
-    if named := [each for each in others if each.speaker in turn.reading.mentions]:
-        offers = [each for each in named if each in offers]
-    elif parent := [each for each in offers if each.comment.id and each.comment.id == turn.comment.reply_to]:
-        return parent[0]
-    else:
-        # What the speaker has already reported on is settled.
-        settled = {"rejected", "confirmed"} if turn.by_asker else set()
-        fresh = [each for each in offers if not each.responses & settled]
-        offers = fresh if fresh or turn.reading.result != "works" else offers[-1:]
+        return [quoted]
+    if turn.comment.reply_to:
+        others = [each for each in others if turn.comment.reply_to in (each.comment.id, each.comment.reply_to)]
+    others = [each for each in others if each.speaker in turn.reading.mentions] or others
+    offers = [each for each in reversed(others) if each.eligible or each.reading.links or is_probe(each.reading)]
+    if turn.reading.result == "works":
+        offers = [each for each in offers if not each.confirms] or offers
+    echoed = [each for each in offers if each.eligible and _echo(turn.reading, each) >= 2]
+    if turn.reading.result and len(echoed) == 1:
+        return echoed
+    # A reply is about what was said since its writer last spoke, unless nothing was.
+    last = max((at for at, each in enumerate(earlier) if turn.speaker and each.speaker == turn.speaker), default=0)
+    offers = [each for each in offers if each in earlier[last:]] or offers
 
-    def fit(each: Turn) -> tuple[bool, int, bool]:
-        shared = len(each.reading.terms & turn.reading.terms) if turn.reading.result else 0
-        return each.eligible and not each.confirms, min(shared, 2), bool(each.reading.cues & HELPFUL)
+    def unlikeliness(each: Turn) -> tuple[bool, bool, bool]:
+        says_what_to_do = bool(each.reading.cues & {"advice", "fix", "see"})
+        return not each.eligible, not _echo(turn.reading, each), not says_what_to_do
 
-    return max(reversed(offers), key=fit, default=None)
+    return sorted(offers, key=unlikeliness)
 
 
 def _quoted(body: str, others: Sequence[Turn]) -> Turn | None:

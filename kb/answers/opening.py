@@ -3,12 +3,13 @@
 import re
 from functools import cache
 
-from kb.answers.conversation import could_answer
-from kb.answers.reading import HELPFUL, MAX_BODY_CHARS, ends, read
+from kb.answers.eligibility import REMARK
+from kb.answers.reading import MAX_BODY_CHARS, Reading, ends, read
 from kb.text.replies import own_words, split_code
 from kb.threads import Thread
 
 MAX_SECTIONS = 5  # edits that are looked at, from the last one back
+VERDICT_CHARS = 500  # an edit that brings the fix says so at its start
 
 _MARKER = r"""(?xi)\n[\ #*_\[(【=-]{0,8}(?:
       (?P<edit>edit(?:ed)?|upd(?:ate)?|更新|编辑|补充|后续)\ ?\d?\ ?(?:\([^)\n]{1,30}\))?
@@ -16,6 +17,7 @@ _MARKER = r"""(?xi)\n[\ #*_\[(【=-]{0,8}(?:
     | (?P<solution>solution|解决(?:方法|办法|方案))
     )[\ *_]{0,3}(?:[:：\]】)!！，,。.]|\ -|(?=\n))"""
 _SOLVED_TITLE = ("[solved]", "(solved)", "solved:", "[resolved]", "(resolved)", "已解决", "已经解决")
+_FIX_WORDS = ("fix", "solv", "solution", "workaround", "解决", "搞定")
 # Most posts have none of these, and looking for them is far cheaper than the pattern.
 _HINTS = ("edit", "upd", "solved", "solution", "更新", "编辑", "补充", "后续", "解决")
 
@@ -39,16 +41,35 @@ def edited_fix(thread: Thread) -> str | None:
         if not prose[: marker.start()].strip():
             # An edit at the very top is followed by the question itself.
             section = body[: _paragraph_end(prose, marker.end(), end)]
-        reading = read(section if marker["solved"] else section[marker.end() - marker.start() :])
+        text = (section if marker["solved"] else section[len(marker[0]) :])[:VERDICT_CHARS]
+        reading = read(text)
         if reading.result == "fails" or "unsolved" in reading.cues:
             return None
-        solved = reading.result == "works" or "found" in reading.cues
-        tells_how = bool(reading.cues & HELPFUL or reading.kinds & {"<code>", "<block>", "<version>"})
-        if (solved or _is_announced(thread, marker)) and (tells_how or marker["solved"]) and could_answer(reading):
+        # Templates have "Solution" headings for proposals too, so a heading alone is not enough.
+        claims_fix = _gives_fix(reading, text) and (not marker["solution"] or reading.result == "works")
+        if claims_fix or (_is_announced(thread, marker) and _tells_how(reading)):
             return own_words(section)
         if not marker["solution"]:
             end = marker.start()
     return None
+
+
+def _tells_how(reading: Reading) -> bool:
+    return bool(reading.helpful or reading.has_code or "<version>" in reading.kinds) and (
+        reading.substance >= REMARK or reading.has_code
+    )
+
+
+def _gives_fix(reading: Reading, text: str) -> bool:
+    """Most edits add details of the problem, so one must speak of a solution or of what was found."""
+    if not _tells_how(reading):
+        return False
+    speaks_of_fix = any(word in text.lower() for word in _FIX_WORDS)
+    if reading.result == "works":
+        return speaks_of_fix or ("advice" in reading.cues and "fails" not in reading.cues)
+    settled = not reading.cues & {"question", "fails"}
+    is_concrete = "instruction" in reading.cues or ("advice" in reading.cues and reading.has_code)
+    return settled and (bool(reading.cues & {"found", "fix"}) or (speaks_of_fix and is_concrete))
 
 
 def _paragraph_end(prose: str, start: int, end: int) -> int:
@@ -58,7 +79,7 @@ def _paragraph_end(prose: str, start: int, end: int) -> int:
 
 
 def _is_announced(thread: Thread, marker: re.Match[str]) -> bool:
-    """Templates have "Solution" headings for proposals too, so one counts only with a further sign."""
+    """Whether the title says that it is solved, or the asker wrote a solution and closed the thread unanswered."""
     if any(sign in thread.title.lower() for sign in _SOLVED_TITLE):
         return True
     closed_by_asker = thread.author is not None and thread.closed_by == thread.author

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from kb.answers.conversation import Turn, could_answer, is_bot, turns_of
+from kb.answers.conversation import Turn, is_bot, turns_of
+from kb.answers.eligibility import could_answer
 from kb.answers.own import Found, own_answer, quote
 from kb.answers.picker import Weights
 from kb.answers.pointers import Pointer, duplicate_pointer, fixes, is_umbrella, references
-from kb.answers.reading import read
+from kb.answers.reading import Reading, read
 from kb.ids import host_of
 from kb.results import Answer, Resolution
 from kb.threads import Thread
 
 MAX_CHAIN = 25  # duplicates of duplicates that are followed
+CLOSING_TURNS = 3  # a fix that is named earlier than this did not end the thread
 MAX_VISITS = 30  # threads that are read in search of one answer
 
 Lookup = Callable[[str], Thread | None]
@@ -30,7 +32,8 @@ def resolve(thread: Thread, lookup: Lookup, *, weights: Weights | None = None) -
     """How `thread` ended. `lookup` gives another thread by its id; `weights` stand in for the fitted ones."""
     outcome, path = _Search(lookup, weights).visit(thread)
     if outcome.answer and path:
-        evidence = f"Borrowed: this thread {', which '.join(path)}. {outcome.answer.evidence}"
+        theirs = outcome.answer.evidence
+        evidence = f"Borrowed: this thread {', which '.join(path)}. There, {theirs[0].lower()}{theirs[1:]}"
         outcome = replace(outcome, answer=replace(outcome.answer, evidence=evidence))
     return replace(outcome, original=_original(thread, lookup))
 
@@ -87,10 +90,8 @@ class _Search:
             theirs, path = self._borrow(target, pointer) if target else (None, [])
             if target and theirs and theirs.answer:
                 resolution = "fixed" if own.resolution == "fixed" else theirs.resolution
-                return Outcome(resolution, own.fix_url or theirs.fix_url, theirs.answer), [
-                    f"{words} {target.id}",
-                    *path,
-                ]
+                borrowed = Outcome(resolution, own.fix_url or theirs.fix_url, theirs.answer)
+                return borrowed, [f"{words} {target.id}", *path]
             if pointer is duplicate and not found and own.resolution != "fixed":
                 own = _as_duplicate(own, target, theirs)
         if thread.state_reason == "duplicate" and not duplicate and own.resolution == "closed":
@@ -132,12 +133,19 @@ def _own_outcome(thread: Thread, turns: Sequence[Turn], found: Found | None) -> 
     answer = found.answer if found else None
     if thread.state == "open":
         return Outcome("answered" if answer else "open", answer=answer)
-    # The answer may be a workaround, with the fix named in another comment.
-    claims = [
-        turn.reading for turn in turns if "fix" in turn.reading.cues and not turn.responses & {"rejected", "disputed"}
-    ]
-    claims = [found.reading] * ("fix" in found.reading.cues) + claims[::-1] if found else []
+    claims = _fix_claims(turns, found)
     if thread.fix_url or claims:
         fix_url = thread.fix_url or next((url for reading in claims for url in fixes(thread, reading)), None)
         return Outcome("fixed", fix_url, answer)
     return Outcome("answered" if answer else "closed" if thread.state else "unknown", answer=answer)
+
+
+def _fix_claims(turns: Sequence[Turn], found: Found | None) -> list[Reading]:
+    """What names the fix: the answer, or one of the last comments, since the answer may be a workaround."""
+    claims = [found.reading] if found and "fix" in found.reading.cues else []
+    for turn in reversed(turns[-CLOSING_TURNS:]):
+        if turn.reading.result == "fails":
+            break
+        if "fix" in turn.reading.cues:
+            claims.append(turn.reading)
+    return claims

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 PHRASES_FILE = Path(__file__).with_name("phrases.toml")
 START, END = "^", "$"
 
-_CUE = ""  # the key under which a node of the tree names the cue of the phrase that ends there
+_CUE = ""  # the key under which a node of the tree names the cues of the phrase that ends there
 _Tree = dict[str, Any]
 
 
@@ -24,23 +24,36 @@ def _tree() -> _Tree:
     """All phrases, word by word. Walking this takes linear time, and it is built faster than patterns compile."""
     import tomllib
 
-    words_of = re.compile(r"<\w+>|[a-z0-9]+|\S").findall
     root: _Tree = {}
     for cue, phrases in tomllib.loads(PHRASES_FILE.read_text(encoding="utf-8")).items():
         for phrase in filter(str.strip, re.split("[;\n]", phrases)):
-            nodes = [root]
-            for part in filter(str.strip, re.split("[()]", phrase)):
-                choices = [words_of(choice) for choice in part.split("|")]
-                nodes = [_grow(node, words) for node in nodes for words in choices]
-            for node in nodes:
-                node.setdefault(_CUE, cue)
+            root = _merge(root, _tree_of(phrase, cue))
     return root
 
 
-def _grow(node: _Tree, words: Sequence[str]) -> _Tree:
-    for word in words:
-        node = node.setdefault(word, {})
-    return node
+def _tree_of(phrase: str, cue: str) -> _Tree:
+    """Built from the phrase's end, so that its choices share what follows them and do not multiply."""
+    rest: _Tree = {_CUE: (cue,)}
+    for part in reversed(list(filter(str.strip, re.split("[()]", phrase)))):
+        node: _Tree = {}
+        for choice in part.split("|"):
+            branch = rest
+            for word in reversed(re.findall(r"<\w+>|[a-z0-9]+|\S", choice)):
+                branch = {word: branch}
+            node = _merge(node, branch)
+        rest = node
+    return rest
+
+
+def _merge(first: _Tree, second: _Tree) -> _Tree:
+    """A new tree with the phrases of both. Nodes are shared, so none is changed."""
+    merged = first | second
+    for word in first.keys() & second.keys():
+        if word == _CUE:
+            merged[word] = tuple(dict.fromkeys(first[word] + second[word]))
+        elif first[word] is not second[word]:
+            merged[word] = _merge(first[word], second[word])
+    return merged
 
 
 def find(words: Sequence[str]) -> Iterator[Match]:
@@ -49,14 +62,16 @@ def find(words: Sequence[str]) -> Iterator[Match]:
     covered = 0
     count = len(words)
     for start, word in enumerate(words):
-        node = root.get(word)
+        if (node := root.get(word)) is None:
+            continue
         at = start + 1
-        cue, end = None, 0
+        cues: tuple[str, ...] = ()
+        end = 0
         while node is not None:
             if _CUE in node:
-                cue, end = node[_CUE], at
+                cues, end = node[_CUE], at
             node = node.get(words[at]) if at < count else None
             at += 1
-        if cue and end > covered:
+        if end > covered:
             covered = end
-            yield Match(cue, start, end)
+            yield from (Match(cue, start, end) for cue in cues)

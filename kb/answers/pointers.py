@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from kb.answers.clauses import Link
 from kb.answers.conversation import MAX_TURNS, Turn, is_bot
-from kb.answers.reading import Link, Reading, cues_in, read
+from kb.answers.reading import Reading, cues_in, read
 from kb.ids import host_of, id_from_url, is_url, repo_of
 from kb.threads import Thread
 
 LAST_WORDS = 2  # a guess such as "maybe a duplicate" holds if the thread was closed within so many comments of it
 MAX_REFERENCE_WORDS = 40  # in a longer comment, "see #12" is an aside
 MAX_REFERENCES = 3
+OPENING_CHARS = 200  # a thread that collects problems says so at once
 
 _DUPLICATE_HINTS = ("dup", "重复")
 _DISTINCT_HINTS = ("reopen", "different", "separate", "not the same", "isn't the same", "不是")
@@ -34,11 +36,10 @@ def duplicate_target(thread: Thread) -> str | None:
 
 
 def duplicate_pointer(thread: Thread) -> Pointer | None:
-    if thread.duplicate_of:
-        marked = _pointer(thread, thread.duplicate_of)
-        return marked if marked and thread.state_reason != "reopened" else None
     if thread.state_reason == "reopened":
         return None
+    if thread.duplicate_of:
+        return _pointer(thread, thread.duplicate_of)
     comments = [
         comment for comment in thread.comments[-MAX_TURNS:] if not comment.hidden or comment.hidden == "duplicate"
     ]
@@ -95,7 +96,7 @@ def _pointer(thread: Thread, written: str) -> Pointer | None:
 
 def is_umbrella(thread: Thread) -> bool:
     """Whether the thread collects many problems, so that its answer is not the answer to any one of them."""
-    return "umbrella" in cues_in(thread.title, *thread.labels)
+    return "umbrella" in cues_in(thread.title, *thread.labels) or "collects" in cues_in(thread.body[:OPENING_CHARS])
 
 
 def fixes(thread: Thread, reading: Reading) -> Iterator[str]:

@@ -4,18 +4,20 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-# Every repetition below is bounded, so that a search stays linear. `_GAP` may cross one wrapped line.
-_GAP = r"[^\n]{0,160}?\n?[^\n]{0,80}?"
+# Every repetition below is bounded, so that a search stays linear. `_GAP` may cross a wrapped line, but no paragraph.
+_GAP = r"(?:[^\n]|\n(?!\n)){0,200}?"
 _MAIL_PATTERNS = {
-    "divider": r"-{2,20} ?(?:原始邮件|原始郵件|回复的原邮件|Original(?: [Mm]essage)?|Replied Message) ?-{2}",
+    "divider": (
+        r"--(?: |&nbsp;)?(?:原始邮件|原始郵件|回复的原邮件|Original(?: [Mm]essage)?|Replied Message)(?: |&nbsp;)?--"
+    ),
     "headers": (
-        r"(?:发件人|發件人|寄件者|From)\*{0,2} ?[:：](?s:.{1,240}?)"
-        r"(?:发送时间|发送日期|收件人|收件者|答复|日期|Sent|Date|To)\*{0,2} ?[:：](?s:.{1,500}?)"
+        r"(?:发件人|發件人|寄件者|From)\*{0,2} ?[:：](?>(?s:.{1,240}?)"
+        r"(?:发送时间|发送日期|收件人|收件者|答复|日期|Sent|Date|To)\*{0,2} ?[:：])(?s:.{1,500}?)"
         r"(?:主题|主題|主旨|Subject)\*{0,2} ?[:：] ?(?:Re|RE|回复|答复)"
     ),
     "attribution": (
         r"On (?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}[,.]? "
-        rf"(?:[A-Z][a-z]{{2,8}} )?\d|\d{{1,4}}[ /.-]){_GAP}wrote ?:"
+        rf"(?:[A-Z][a-z]{{2,8}} )?\d|\d\d? [A-Z][a-z]{{2}}|\d{{1,4}}[/.-]\d\d?[/.-]\d\d){_GAP}wrote ?:"
         rf"|(?:在 ?)?\d{{4}}[年/-]\d\d?[月/-]\d{_GAP}(?:写道|寫道) ?[:：]"
     ),
     "named attribution": r"(?m:^)[^\n，。]{1,100}[于於] ?\d{4}年\d[^\n]{0,60}(?:写道|寫道) ?[:：]",
@@ -88,9 +90,9 @@ def _without_mail(prose: str) -> tuple[str, bool]:
         kept.append(prose[start : found.start()])
         start = found.end()
         # Where the mail is quoted with ">", its sender may have answered below or between the quotes.
-        quotes_follow = prose[start : start + 20].lstrip().startswith(">")
+        quotes_follow = prose[start : start + 20].lstrip(" ").startswith(("\n>", "\n\n>"))
         if found.lastgroup not in ("attribution", "named") or not quotes_follow:
-            return "".join(kept).rstrip(_LEFT_BY_MAIL).removesuffix(_FOLD_LINK), True
+            return "".join(kept).removesuffix(" > ").rstrip(_LEFT_BY_MAIL).removesuffix(_FOLD_LINK), True
     return "".join([*kept, prose[start:]]), False
 
 

@@ -1,0 +1,347 @@
+import re
+import subprocess
+import sys
+
+import opencc
+import pytest
+from answer_threads import SITE, outcome, picked, thread
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kb import Comment, Thread
+from kb.answers import may_have_answer
+from kb.answers.conversation import MAX_TURNS, turns_of
+from kb.answers.phrases import PHRASES_FILE
+from kb.answers.words import SIMPLIFIED
+
+ADVICE = ("helper", "Set `num_workers=0` in the loader.")
+LONG_ADVICE = (
+    "maintainer",
+    "This happens because your driver is too old. You need to upgrade to 2.4.1:\n```\npip install -U widget\n```",
+    {"association": "MEMBER"},
+)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Could you share the full log and your torch version?",
+        "Please provide a minimal reproducible example.",
+        "Please run `python -m torch.utils.collect_env` and paste the output here.",
+        "Can you post the following:\n- the output of `nvidia-smi`\n- your config file\n- `pip list`",
+        "Hi, thanks for the report! I can't reproduce this. What version of CUDA are you using?",
+        "We need more information to look into this.",
+        "Which GPU is this on?",
+        "麻烦提供一下完整的报错日志和 paddle 版本",
+        "您好，请问您的环境是什么？方便贴一下复现代码吗",
+        "同问",
+        "同问，请问楼主解决了吗？",
+        "我也遇到了同样的问题，paddle 2.4.1，cuda 11.7",
+        "+1",
+        "Same here on Ubuntu 22.04 with torch 2.1.",
+        "I have the same problem:\n```\nRuntimeError: boom\n```",
+        "I'm also seeing this after upgrading to 2.1.",
+        "Any update on this?",
+        "Thanks for reporting, I'll take a look tomorrow.",
+        "We will fix this in the next release.",
+        "Looking into it.",
+        "收到，我们会尽快修复",
+        "好的，我这边先看一下",
+        "Thanks!",
+        "Thank you so much for the quick reply",
+        "谢谢大佬",
+        "cc @maintainer",
+        "Closing.",
+        "Closing this for now, feel free to reopen if it happens again.",
+        "This issue has been automatically marked as stale because it has not had recent activity. It will be closed.",
+        "This issue is stale because it has been open 30 days. Remove the stale label or comment to keep it open.",
+        "Closing due to inactivity. Please make sure to try the latest version.",
+        "由于长时间没有回复，我们将关闭这个问题。如有需要请重新打开。",
+        "您好，我们已经收到了您的问题，会安排同学解答。您也可以查看文档。",
+        "Related issue: #7",
+        "> Set `num_workers=0` in the loader.",
+        "![screenshot](https://tracker.example/a.png)",
+        "",
+    ],
+)
+def test_what_helps_nobody_is_never_the_answer(body):
+    comment = ("maintainer", body, {"association": "MEMBER", "reactions": {"+1": 9}})
+    assert picked(comment, ("asker", "Thanks!"), closed_by="maintainer", title="How do I train?") is None
+    assert picked(ADVICE, comment) == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Set `num_workers=0` in the loader.",
+        "Downgrade protobuf to 3.20.",
+        "Have you tried `pip install -U widget`?",
+        "This happens because the label ids start at 1; they must start at 0.",
+        "Try a smaller batch size. If that doesn't help, please share the log.",
+        "Thanks for the report. You need to install the CUDA build. Let me know if it still fails.",
+        "Try clearing the cache and restarting.",
+        "把 batch_size 调小一点",
+        "重装一下驱动试试",
+        "显存不够导致的，建议减小 batch_size，如果还有问题请提供完整日志",
+        "請升級到 2.4.1 版本",
+    ],
+)
+def test_plain_advice_is_inferred_without_any_metadata(body):
+    answer = outcome(Thread(title="Training crashes", kind="page", comments=[Comment(body=body)])).answer
+    assert (answer.body, answer.kind) == (body, "inferred")
+    assert answer.evidence.startswith("Inferred, not marked")
+    assert picked(("helper", body), ("maintainer", "Closing due to inactivity.")) == 1
+
+
+@pytest.mark.parametrize("mark", [{"is_bot": True}, {"hidden": "spam"}, {"hidden": "off-topic"}])
+def test_bots_and_hidden_comments_are_not_answers(mark):
+    assert picked((*ADVICE, mark), ("asker", "That worked, thanks!")) is None
+
+
+def test_filing_a_thread_under_a_list_is_no_answer():
+    assert picked(("maintainer", "已汇总到 #7，那里记录了所有的新需求"), closed_by="maintainer") is None
+
+
+def test_a_bot_is_also_known_by_its_name():
+    assert picked(("triage[bot]", ADVICE[1])) is None
+
+
+def test_marks_come_before_inference():
+    comments = [ADVICE, ("asker", "That worked!"), ("maintainer", "Use 2.0", {"pinned": True})]
+    assert outcome(thread(*comments)).answer.kind == "pinned"
+    answer = outcome(thread(*comments, ("other", "Reboot", {"accepted": True}))).answer
+    assert (answer.kind, answer.body) == ("accepted", "Reboot")
+
+
+@pytest.mark.parametrize(
+    ("no", "yes"),
+    [
+        ("That didn't work, I get the same error.", "That worked, thanks!"),
+        ("Thanks, but it still fails.", "Works now."),
+        ("Tried that, same error.", "That did the trick"),
+        ("No luck.", "This fixed it, but the docs should mention it."),
+        ("试了，还是报错", "可以了，谢谢"),
+        ("不行", "问题解决了"),
+    ],
+)
+def test_the_suggestion_that_the_asker_confirms_wins(no, yes):
+    answer = outcome(thread(LONG_ADVICE, ("asker", no), ADVICE, ("asker", yes))).answer
+    assert (answer.body, answer.kind, answer.evidence) == (ADVICE[1], "confirmed", "The asker confirmed it.")
+    assert picked(LONG_ADVICE, ("asker", no)) is None
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "@helper that worked, thanks",
+        "> Set `num_workers=0` in the loader.\n\nThat worked",
+        "Thanks, `num_workers=0` fixed it",
+    ],
+)
+def test_a_confirmation_finds_the_comment_that_it_is_about(reply):
+    assert picked(ADVICE, LONG_ADVICE, ("asker", reply)) == 1
+    assert picked(LONG_ADVICE, ADVICE, ("asker", reply)) == 2
+
+
+def test_one_reply_may_reject_one_suggestion_and_confirm_another():
+    reply = "Reinstalling changed nothing, but the other one did the trick!"
+    assert picked(("other", "Try reinstalling torch."), ADVICE, ("asker", reply)) == 2
+
+
+def test_a_confirmation_passes_over_small_talk():
+    assert picked(ADVICE, ("other", "Same here"), ("asker", "It works now, thanks")) == 1
+
+
+@pytest.mark.parametrize(
+    "reply", ["Thanks, I'll check if it works.", "Would that work on Windows?", "可以了吗？", "如果解决了我再回复"]
+)
+def test_a_question_or_a_plan_confirms_nothing(reply):
+    assert outcome(thread(ADVICE, ("asker", reply))).answer.kind == "inferred"
+
+
+def test_a_confirmation_that_is_taken_back_does_not_stand():
+    assert picked(ADVICE, ("asker", "That worked!"), ("asker", "Spoke too soon, it still crashes.")) is None
+
+
+def test_a_question_is_the_answer_when_it_was_the_cause():
+    assert picked(("helper", "Is the dataset on a network drive?"), ("asker", "That was it, thanks!")) == 1
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        "Solved it: my `LD_LIBRARY_PATH` pointed to an old cuDNN. After removing that it works.",
+        "Turns out the checkpoint was truncated. Downloading it again fixed it.",
+        "已解决，是 cudnn 版本不匹配，换成 8.2 就好了",
+    ],
+)
+def test_the_asker_may_solve_it_and_say_how(how):
+    answer = outcome(thread(ADVICE, ("asker", how))).answer
+    assert (answer.body, answer.kind) == (how, "confirmed")
+
+
+@pytest.mark.parametrize("body", ["Never mind, I fixed it.", "Solved, closing.", "已解决", "自己解决了，谢谢"])
+def test_solved_without_how_is_no_answer(body):
+    assert picked(("asker", body)) is None
+    assert picked(("maintainer", "Could you share the log?"), ("asker", body)) is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["I had the same problem and fixed it by downgrading numpy to 1.23.", "我也遇到了，把 numpy 降到 1.23 就好了"],
+)
+def test_a_me_too_that_brings_a_fix_is_an_answer(body):
+    assert picked(("other", "Same issue"), ("reader", body)) == 2
+
+
+def test_readers_can_outweigh_an_earlier_reply():
+    assert picked(LONG_ADVICE, (*ADVICE, {"reactions": {"+1": 25, "heart": 4}})) == 2
+    assert picked((*LONG_ADVICE[:2], {"reactions": {"-1": 9}}), ADVICE) == 2
+
+
+def test_another_user_saying_it_worked_is_not_the_askers_confirmation():
+    answer = outcome(thread(ADVICE, ("other", "This worked for me, thanks"))).answer
+    assert (answer.body, answer.kind) == (ADVICE[1], "inferred")
+    assert "a later comment says that it worked" in answer.evidence
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "EDIT: fixed by upgrading to torch 2.1.",
+        "**Update:** the solution was to set `NCCL_P2P_DISABLE=1`.",
+        "Edit 2: solved with\n```\npip install 'numpy<2'\n```",
+        "SOLVED: I had to reinstall the driver.",
+        "更新：已解决，把 paddle 升级到 2.5 就可以了",
+    ],
+)
+def test_a_fix_edited_into_the_opening_post_is_the_answer(edit):
+    for body in (f"It crashes.\n\n{edit}", f"{edit}\n\nIt crashes."):
+        answer = outcome(thread(body=body, state="open")).answer
+        assert (answer.body, answer.url, answer.author) == (edit, f"{SITE}/issues/1", "asker")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "EDIT: it also happens with `batch_size=1`.",
+        "Update: upgrading to 2.1 did not fix it.",
+        "EDIT: solved.",
+        "### Solution\nYou could add a `--retry` flag as a workaround.",
+        "```\nUpdate: fixed by upgrading to 2.1\n```",
+        "补充：换成 2.5 还是报错",
+    ],
+)
+def test_other_edits_and_template_headings_are_not(text):
+    assert outcome(thread(body=f"It crashes.\n\n{text}")).answer is None
+
+
+@pytest.mark.parametrize(
+    ("body", "fix_url"),
+    [
+        ("Fixed by #12.", f"{SITE}/pull/12"),
+        ("This was fixed in 3f2a9c1d", f"{SITE}/commit/3f2a9c1d"),
+        ("Resolved via acme/core#3", "https://tracker.example/acme/core/pull/3"),
+        (f"Should be fixed in [the release]({SITE}/releases/tag/v2.1)", f"{SITE}/releases/tag/v2.1"),
+        ("已在 #12 中修复", f"{SITE}/pull/12"),
+        ("Fixed in widget 2.1.", None),
+    ],
+)
+def test_a_named_fix_makes_the_thread_fixed(body, fix_url):
+    ended = outcome(thread(("maintainer", body)))
+    assert (ended.resolution, ended.fix_url, ended.answer.body) == ("fixed", fix_url, body)
+
+
+@pytest.mark.parametrize("body", ["Was this fixed by #12?", "This is not fixed by #12.", "This will be fixed by #12."])
+def test_a_doubted_denied_or_future_fix_does_not(body):
+    ended = outcome(thread(("other", body)))
+    assert (ended.resolution, ended.fix_url) == ("closed", None)
+
+
+def test_a_workaround_is_the_answer_and_a_later_comment_names_the_fix():
+    ended = outcome(thread(ADVICE, ("asker", "That worked"), ("maintainer", "Fixed by #12")))
+    assert (ended.resolution, ended.fix_url, ended.answer.body) == ("fixed", f"{SITE}/pull/12", ADVICE[1])
+    assert outcome(thread(("maintainer", "Fixed by #12"), ("asker", "It still crashes."))).resolution == "closed"
+
+
+def test_resolutions():
+    confirmed = (ADVICE, ("asker", "That worked"))
+    assert outcome(thread()).resolution == "closed"
+    assert outcome(thread(state="open")).resolution == "open"
+    assert outcome(thread(state=None)).resolution == "unknown"
+    assert outcome(thread(*confirmed, state="open")).resolution == "answered"
+    assert outcome(thread(fix_url=f"{SITE}/pull/2")).resolution == "fixed"
+    assert outcome(thread(fix_url=f"{SITE}/pull/2", state="open")).resolution == "open"
+    assert may_have_answer(thread(*confirmed, state="open"))
+    assert not may_have_answer(thread(("other", "同问"), state="open"))
+
+
+def test_a_long_thread_is_read_in_part_and_keeps_its_best_liked_comment():
+    noise = [(f"user{at}", "Same here") for at in range(250)]
+    comments = [*noise, (*ADVICE, {"reactions": {"+1": 300}}), *noise]
+    assert len(turns_of(thread(*comments))) == MAX_TURNS
+    assert picked(*comments) == 251
+
+
+def test_a_huge_comment_is_quoted_whole():
+    body = "Use this config:\n```\n" + "key = value\n" * 100_000 + "```"
+    assert outcome(thread(("helper", body))).answer.body == body
+
+
+PIECES = [
+    *[
+        "#1",
+        "#2",
+        "```",
+        "`",
+        ">",
+        "\n",
+        "?",
+        ",",
+        "@asker",
+        "not",
+        "if",
+        "不",
+        "重复",
+        "参考",
+        "同问",
+        "EDIT:",
+        "fixed",
+        "by",
+        "dup",
+        "of",
+        "works",
+        "try",
+    ],
+    "\n",
+    " ",
+]
+TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=15).map(" ".join)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["asker", "helper", None]), TEXTS), max_size=6), TEXTS)
+def test_any_text_resolves_to_words_of_the_thread(comments, body):
+    made = thread(*comments, body=body)
+    answer = outcome(made, thread(number=2)).answer
+    if answer:
+        assert answer.body.strip()
+        assert set(answer.body.split()) <= {word for post in (made, *made.comments) for word in post.body.split()}
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, kb.answers; sys.exit(bool({'numpy', 'scipy', 'torch'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_scraped_pages_show_their_advice(base, shared_data):
+    base.import_path(shared_data / "scraped")
+    page = base.get("invalid-device-function.txt")
+    assert page.answer.body == page.comments[-2].body
+    page = base.get("data-norm-qa-site.txt")
+    assert page.answer.body == page.comments[0].body
+
+
+def test_traditional_script_reads_as_the_phrases_are_written():
+    convert = opencc.OpenCC("s2t").convert
+    characters = set(re.findall("[\u4e00-\u9fff]", PHRASES_FILE.read_text(encoding="utf-8")))
+    assert {each for each in characters if SIMPLIFIED.get(convert(each), convert(each)) != each} == set()
