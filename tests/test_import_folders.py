@@ -96,12 +96,12 @@ def test_dropped_comments_wait_for_their_issues(store, tmp_path):
 
 
 def test_what_was_removed_returns_only_by_an_explicit_import(store, tmp_path):
-    paths = [write(tmp_path / "a.json", issue(1)), write(tmp_path / "p.txt", "Jam\n\nIt stops.")]
+    paths = [write(tmp_path / "a.json", [issue(1), comment(1, 5)]), write(tmp_path / "p.txt", "Jam\n\nIt stops.")]
     import_dropped(store, tmp_path)
     assert store.remove("acme/loom#1") + store.remove("p.txt") == 2
     for path in paths:
         write(path, path.read_bytes() + b"\n\n")
-    assert import_dropped(store, tmp_path).skipped == {"removed earlier": 2}
+    assert import_dropped(store, tmp_path).skipped == {"removed earlier": 2, "comment on a removed thread": 1}
     assert store.is_empty()
     assert counts(import_paths(store, paths)) == (2, 0, 0)
 

@@ -104,6 +104,12 @@ def test_rows_without_an_address_take_the_repository_given(store):
     assert store.get("acme/loom#3").title == "Jam"
 
 
+def test_map_serves_json_too_and_warns_of_a_field_that_is_not_there(store):
+    rows = [{"id": "acme/loom#3", "gist": "Jam", "story": "It stops."}]
+    report = load(store, "flat.json", rows, columns={"title": "gist", "body": "stroy"})
+    assert (store.get("acme/loom#3").title, "'stroy'" in report.problems[0]) == ("Jam", True)
+
+
 def test_a_github_backup_folder(store, tmp_path):
     root = tmp_path / "backup" / "repositories" / "loom"
     write(root / "issues" / "1.json", issue(1, comment_data=[comment(1, 5)]))

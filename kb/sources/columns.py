@@ -134,7 +134,7 @@ def row_to_rest(row: Record, columns: Mapping[str, str], read_date: DateReader) 
     if answer := _word(cells.get("answer")):
         comments.append({"body": answer, "is_answer": True})
     url = (_word(cells.get("url")) or "").strip('"')
-    number = (_word(cells.get("number")) or "").rpartition("#")[2]
+    repo, _, number = (_word(cells.get("number")) or "").rpartition("#")
     return {
         **{name: row[name] for name in _KEPT if name in row},
         **dates,
@@ -142,7 +142,7 @@ def row_to_rest(row: Record, columns: Mapping[str, str], read_date: DateReader) 
         "body": cells.get("body"),
         "number": count(number.replace(",", "")) or number,
         "html_url": url if is_url(url) else None,
-        "repository": to_repo(_word(cells.get("repo")) or ""),
+        "repository": to_repo(_word(cells.get("repo")) or repo),
         "user": _word(cells.get("author")),
         "labels": _labels(cells.get("labels")),
         "state": state,

@@ -29,7 +29,7 @@ _TABLES = """
     PRAGMA journal_mode = OFF;
     CREATE TABLE outcomes (thread TEXT PRIMARY KEY, outcome INTEGER, number TEXT, ref TEXT) WITHOUT ROWID;
     CREATE INDEX outcomes_by_number ON outcomes (number);
-    CREATE TABLE pulls (name TEXT PRIMARY KEY COLLATE NOCASE) WITHOUT ROWID;
+    CREATE TABLE left_out (name TEXT PRIMARY KEY COLLATE NOCASE, comments_are TEXT) WITHOUT ROWID;
     CREATE TABLE waiting (parent TEXT, source TEXT, comment TEXT);
     CREATE INDEX waiting_by_parent ON waiting (parent);
 """
@@ -51,6 +51,22 @@ def _name(thread: Thread) -> str:
     """The same for a thread as it was read and as it is stored, where its id may have gained its host."""
     is_tracked = thread.repo and thread.number is not None
     return (f"{host_of(thread.url)}/{thread.repo}#{thread.number}" if is_tracked else thread.id).lower()
+
+
+def _in_order(rows: Iterable[tuple[str, str, str]]) -> tuple[list[Comment], set[str]]:
+    """The latest copy of each of one thread's waiting comments, oldest comment first, and their sources."""
+    latest: dict[str, Comment] = {}
+    sources = set()
+    for _, source, values in rows:
+        comment = Comment(**json.loads(values))
+        twin = latest.setdefault(comment.id or values, comment)
+        if comment.updated_at and twin.updated_at and comment.updated_at > twin.updated_at:
+            latest[comment.id or values] = comment
+        sources.add(source)
+    comments = list(latest.values())
+    if all(comment.created_at for comment in comments):
+        comments.sort(key=lambda comment: str(comment.created_at))
+    return comments, sources
 
 
 class Intake:
@@ -93,7 +109,8 @@ class Intake:
             self.skip(item.reason, item.problem and f"{place}: {item.problem}")
         elif isinstance(item, PullRequest):
             self.skip(items.PULL_REQUEST)
-            self._db.executemany("INSERT OR IGNORE INTO pulls VALUES (?)", ([printable(name)] for name in item.names))
+            for name in item.names:
+                self._leave_out(name, items.PULL_COMMENT)
         elif isinstance(item, LooseComment):
             self._hold(item, source)
         else:
@@ -102,6 +119,10 @@ class Intake:
             self._batch_chars += sum(len(post.body) + _POST_OVERHEAD_CHARS for post in (thread, *thread.comments))
             if self._batch_chars >= BATCH_CHARS:
                 self._flush()
+
+    def _leave_out(self, name: str, comments_are: str) -> None:
+        """Remember why a thread's comments will not find it."""
+        self._db.execute("INSERT OR IGNORE INTO left_out VALUES (?, ?)", (printable(name), comments_are))
 
     def _hold(self, loose: LooseComment, source: Path | str) -> None:
         row = (printable(loose.parent), printable(source), json.dumps(loose.comment.to_dict()))
@@ -129,8 +150,10 @@ class Intake:
         except InputError as error:  # both copies together are past the limit
             self.skip(items.BROKEN, f"{thread.id}: {error}")
             return
+        if put.skipped:
+            self._leave_out(thread.id, items.REMOVED_COMMENT)
         self._note(
-            thread, _ADDED if put.added else _UPDATED if put.updated else _UNCHANGED if put.unchanged else _REMOVED
+            thread, _REMOVED if put.skipped else _ADDED if put.added else _UPDATED if put.updated else _UNCHANGED
         )
 
     def _was_met(self, thread: Thread) -> bool:
@@ -165,35 +188,26 @@ class Intake:
 
     def _attach(self, parent: str, rows: Iterable[tuple[str, str, str]]) -> int:
         """Returns how much text that was."""
-        comments: dict[str, Comment] = {}
-        sources = set()
-        for _, source, values in rows:
-            comment = Comment(**json.loads(values))
-            twin = comments.setdefault(comment.id or values, comment)
-            if comment.updated_at and twin.updated_at and comment.updated_at > twin.updated_at:
-                comments[comment.id or values] = comment
-            sources.add(source)
-        ordered = list(comments.values())
-        if all(comment.created_at for comment in ordered):
-            ordered.sort(key=lambda comment: str(comment.created_at))
+        comments, sources = _in_order(rows)
+        name = to_id(parent)
         try:
             if thread := self._thread_of(parent):
-                self._note(thread, _UPDATED if self._store.add_comments(thread.id, ordered) else _UNCHANGED)
-            elif self._db.execute("SELECT 1 FROM pulls WHERE name = ?", (to_id(parent),)).fetchone():
-                self.skip(items.PULL_COMMENT, times=len(ordered))
+                self._note(thread, _UPDATED if self._store.add_comments(thread.id, comments) else _UNCHANGED)
+            elif reason := self._db.execute("SELECT comments_are FROM left_out WHERE name = ?", (name,)).fetchone():
+                self.skip(reason[0], times=len(comments))
             else:
                 problem = (
-                    f"{min(sources)}: Comments on {to_id(parent)[:80]!r}, which is not here; import both together."
+                    f"{min(sources)}: The issue of some comments, {name[:80]!r}, is missing; import both together."
                 )
-                self.skip(items.ORPHAN, None if sources <= self.orphaned else problem, len(ordered))
+                self.skip(items.ORPHAN, None if sources <= self.orphaned else problem, len(comments))
                 self.orphaned |= sources
         except InputError as error:
-            self.skip(items.BROKEN, f"{min(sources)}: {error}", len(ordered))
-        return sum(len(comment.body) + _POST_OVERHEAD_CHARS for comment in ordered)
+            self.skip(items.BROKEN, f"{min(sources)}: {error}", len(comments))
+        return sum(len(comment.body) + _POST_OVERHEAD_CHARS for comment in comments)
 
     def _count(self) -> None:
         counts = dict(self._db.execute("SELECT outcome, count(*) FROM outcomes GROUP BY outcome"))
         self.report.added, self.report.updated = counts.get(_ADDED, 0), counts.get(_UPDATED, 0)
         self.report.unchanged = counts.get(_UNCHANGED, 0)
         if _REMOVED in counts:
-            self.skip("removed earlier", times=counts[_REMOVED])
+            self.skip(items.REMOVED, times=counts[_REMOVED])

@@ -9,6 +9,8 @@ from kb.threads import Comment, Thread
 PULL_REQUEST = "pull request"
 PULL_COMMENT = "comment on a pull request"
 ORPHAN = "comment without its issue"
+REMOVED = "removed earlier"
+REMOVED_COMMENT = "comment on a removed thread"
 OTHER_EVENT = "event without an issue"
 BROKEN = "broken row"
 UNKNOWN = "row of unknown shape"

@@ -127,9 +127,8 @@ class _Reader:
         if "events" in record and "issue_number" in record and "title" not in record:
             return [self._thread(_from_stack(record))]
         if not self._options.columns.keys() & {"title", "body"} and (parent := _parent_of(record)):
-            return [
-                LooseComment(parent, comment_from_rest(comment_to_rest(record) if "createdAt" in record else record))
-            ]
+            comment = comment_to_rest(record) if "createdAt" in record else record
+            return [LooseComment(parent, comment_from_rest(comment))]
         issue = self._as_rest(record)
         return None if issue is None else [_pull_request(issue) if is_pull_request(issue) else self._thread(issue)]
 
@@ -146,7 +145,16 @@ class _Reader:
                 return thread_to_rest(record)
             if _is_rest(record):
                 return record
-        return row_to_rest(record, columns, self._date) if describes_threads(record, chosen) else None
+        if not describes_threads(record, chosen):
+            return None
+        for field in chosen.keys() - columns.keys():
+            self._warn(field, f"This row has no field {chosen[field]!r} to take its {field} from; check --map.")
+        return row_to_rest(record, columns, self._date)
+
+    def _warn(self, subject: str, warning: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            self._warnings.append(Skip(None, warning))
 
     def _thread(self, issue: Record, repo: str | None = None) -> Thread:
         thread = thread_from_rest(issue, repo or self._options.repo)
@@ -190,9 +198,7 @@ class _Reader:
             except AmbiguousDateError:
                 return read_time(value, self._day_first(column))
         except InputError as error:
-            if column not in self._warned:
-                self._warned.add(column)
-                self._warnings.append(Skip(None, f"Dates like this one in column {column!r} were left out: {error}"))
+            self._warn(column, f"Dates like this one in column {column!r} were left out: {error}")
             return None
 
     def _day_first(self, column: str) -> bool | None:

@@ -34,11 +34,11 @@ _NOT_PEOPLE = re.compile(
     r"bug|feature|question|help|solved|edit|update|todo|image|screenshot|code|quote|logs?|output|std(?:out|err)|"
     r"main|default|global|general|section|unit|service|install|env(?:ironment)?|config|summary|description|"
     r"i|he|she|we|you|they|some(?:one|body)|created|updated|closed|date|error ?message|traceback|"
-    r"problem|solution|examples?|(?:steps|expected|actual)\b.*|result|version|x|[\d.]+|v\d[\d.]*|"
+    r"problem|solution|examples?|(?:steps|expected|actual)\b.*|result|version|x|\d{1,4}|v?\d+\.[\d.]*|"
     r"(?:rank|default|worker|gpu|node|thread|epoch|step|process|pid|task|job)[ _-]?\d+)"
     r"|.*(?:问题|描述|环境|信息|步骤|结果|日志|代码|方案|错误|报错|版本|原因|图片|注意|提示|配置).*"
 )
-_SETTING = re.compile(r"\s*[\w.\"'/-]+\s*=|\s*[#;]|[a-z_]+: \S+$")
+_SETTING = re.compile(r"\s*[\w./-]+\s*=|;|[a-z_]+: \S+$")
 _MENTION = re.compile(r"@([\w-]{1,39})", re.ASCII)
 _ANSWER_COUNT = re.compile(r"\d+ ?(?:条答案|个回答|条回答|个答案|条回复|[Aa]nswers?|[Rr]eplies)")
 _SORT_BUTTONS = re.compile(r"^(?:按热度|按时间|默认排序|时间排序| )+")
@@ -126,20 +126,21 @@ def _bracketed(lines: Sequence[str], headers: dict[int, str]) -> list[Turn]:
     """A "[name]" above each turn. Log levels, ranks, INI sections and a template's headings look the same."""
     marks = [(place, found) for place, line in headers.items() if (found := _BRACKETED.fullmatch(line))]
     mentioned = {name.lower() for line in lines for name in _MENTION.findall(line)} if marks else set()
-    alone, inline = [], []
-    for place, found in marks:
-        name = found["name"]
-        below = next((line for line in lines[place + 1 : place + 4] if line.strip()), "")[:MAX_HEADER_CHARS]
-        is_doubtful = _NOT_PEOPLE.fullmatch(name) or (not found["rest"] and _SETTING.match(below) and below[0] != "#")
-        if is_doubtful and name.lower() not in mentioned:
-            continue
-        if found["rest"]:
-            inline.append(Turn(line=place, author=name, rest=found["rest"]))
-        else:
-            alone.append(Turn(line=place, author=name))
+    plausible = {found["name"].lower() for place, found in marks if not _is_doubtful(lines, place, found)} | mentioned
+    turns = [
+        Turn(line=place, author=found["name"], rest=found["rest"] or "")
+        for place, found in marks
+        if found["name"].lower() in plausible
+    ]
+    alone, inline = [turn for turn in turns if not turn.rest], [turn for turn in turns if turn.rest]
     if _take_turns(alone, mentioned, repeats_count=True) or _are_set_apart(lines, alone):
         return alone
     return inline if _take_turns(inline, mentioned, repeats_count=False) else []  # a log repeats its prefixes
+
+
+def _is_doubtful(lines: Sequence[str], place: int, mark: re.Match[str]) -> bool:
+    below = next((line for line in lines[place + 1 : place + 4] if line.strip()), "")[:MAX_HEADER_CHARS]
+    return bool(_NOT_PEOPLE.fullmatch(mark["name"]) or (not mark["rest"] and _SETTING.match(below)))
 
 
 def _take_turns(turns: list[Turn], mentioned: set[str], *, repeats_count: bool) -> bool:
