@@ -12,7 +12,9 @@ from kb.threads import to_time
 
 
 def _texts(values: Iterable[str] | None) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else tuple(map(str, values or ()))
+    # An undecodable argument arrives as half a surrogate pair, which the store cannot be asked about.
+    texts = [values] if isinstance(values, str) else values or ()
+    return tuple(str(text).encode("utf-8", "replace").decode() for text in texts)
 
 
 @dataclass(frozen=True)

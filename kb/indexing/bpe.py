@@ -66,8 +66,14 @@ class QuickTokenizer:
         return {piece for each in texts for piece, _ in splitter.pre_tokenize_str(each)} if splitter else set(texts)
 
     def _model_for(self, text: str, db: sqlite3.Connection) -> Any:
-        found = db.execute(_SUBSTRINGS, (json.dumps(list(self._pieces(text))),)).fetchall()
+        pieces = self._pieces(text)
+        found = db.execute(_SUBSTRINGS, (json.dumps(list(pieces)),)).fetchall()
         vocabulary = {token: number for token, number, _ in found}
+        if not vocabulary.keys() >= set("".join(pieces)):
+            # BPE drops a character that it lacks, and then merges across the gap.
+            known = ["".join(char for char in piece if char in vocabulary) for piece in pieces]
+            found = db.execute(_SUBSTRINGS, (json.dumps(known),)).fetchall()
+            vocabulary = {token: number for token, number, _ in found}
         merges = sorted((rank, token[:cut], token[cut:]) for token, _, ways in found for rank, cut in json.loads(ways))
         pairs = [(left, right) for _, left, right in merges]
         return models.BPE(vocabulary | self._added, pairs, ignore_merges=self._ignore_merges)

@@ -85,7 +85,7 @@ class VectorBuilder:
         model, probes = self._loaded
         if not agrees(probes, map_array(folder, "probes")):
             raise model_changed(self._name)
-        yield from self._workers.embed(model, self._name, texts)
+        yield from self._workers.embed(model, self._name, probes, texts)
 
     def complete(self, keywords: Manifest, encoder: str) -> Manifest:
         """`keywords` with the vectors of all its segments. Each round of vectors is in the cache before the next."""

@@ -1,7 +1,6 @@
 """A report as hashed terms, each with the fields that it stands in."""
 
 import hashlib
-import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,16 +21,14 @@ KIND_SHIFT = 29  # a term is 3 bits of kind and 29 of hash
 _HASH_MASK = (1 << KIND_SHIFT) - 1
 _MAX_WORDS = 800  # of one field: the rest of a long text adds size, not meaning
 _PAIR_MIX = np.uint32(0x9E3779B1)
-_VALUES = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\[[^\[\]]*\]|\d+")
 
 
 class Kind(IntEnum):
     WORD = 0
     PAIR = 1  # two words in a row
     SIGNATURE = 2  # a whole error line
-    PATTERN = 3  # an error line without its names and numbers
-    ERROR_CODE = 4
-    FILTER = 5  # a repository or a label
+    ERROR_CODE = 3
+    FILTER = 4  # a repository or a label
 
 
 def hashed(kind: Kind, texts: Iterable[str]) -> Array:
@@ -82,8 +79,7 @@ class TermCollector:
         if not errors:
             return
         self.add_text(field, errors)
-        for kind, lines in ((Kind.SIGNATURE, errors), (Kind.PATTERN, [_VALUES.sub(" ", line) for line in errors])):
-            self.add(field, hashed(kind, (" ".join(self._splitter.split(line)[0]) for line in lines)))
+        self.add(field, hashed(Kind.SIGNATURE, (" ".join(self._splitter.split(line)[0]) for line in errors)))
         self.add(field, hashed(Kind.ERROR_CODE, find_codes("\n".join(errors))))
 
     def add_report(self, report: Report) -> None:

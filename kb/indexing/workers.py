@@ -23,8 +23,10 @@ class Workers(Protocol):
     def analyse(self, analyse: Analyse, chunks: Iterable[Sequence[Stored]], count: int) -> Iterator[Rows]:
         """The rows of each chunk, in order; `count` threads in all."""
 
-    def embed(self, model: Any, name: str, texts: Sequence[str]) -> Iterator[tuple[Sequence[str], Array]]:
-        """Some of the texts with their vectors, until all are done."""
+    def embed(
+        self, model: Any, name: str, probes: Array, texts: Sequence[str]
+    ) -> Iterator[tuple[Sequence[str], Array]]:
+        """Some of the texts with their vectors, until all are done. `probes` identify the model."""
 
 
 def _serve(parent: int) -> None:
@@ -64,7 +66,9 @@ class LocalWorkers:
         except BrokenExecutor as error:
             raise KbError("A worker process died, perhaps for lack of memory; run `kb index` again.") from error
 
-    def embed(self, model: Any, name: str, texts: Sequence[str]) -> Iterator[tuple[Sequence[str], Array]]:
+    def embed(
+        self, model: Any, name: str, probes: Array, texts: Sequence[str]
+    ) -> Iterator[tuple[Sequence[str], Array]]:
         from kb.indexing.embedder import Embedder
 
         self._embedder = self._embedder or Embedder(model, self._device)

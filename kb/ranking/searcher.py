@@ -3,8 +3,6 @@
 import threading
 from dataclasses import dataclass
 
-import numpy as np
-
 from kb.errors import ModelError, StorageError
 from kb.home import Home, file_errors
 from kb.indexing.index import Dense, Index
@@ -19,7 +17,7 @@ from kb.ranking.snippet import Snippets
 from kb.request import Request
 from kb.results import Hit, Hits, Note
 from kb.store import Store
-from kb.text.report import lines_of
+from kb.text.report import lines_of, read_query
 from kb.text.words import Splitter
 from kb.threads import Thread
 
@@ -44,6 +42,7 @@ class Found:
     opened: Opened
     query: Query
     evidence: Evidence | None  # None without candidates
+    model: str | None  # None when keywords alone were used
     notes: list[Note]
 
 
@@ -109,10 +108,10 @@ class Searcher:
         try:
             allowed = allowed_rows(index, self._store, request)
             rows = find_candidates(index, query, dense, vector, allowed, request)
-            evidence = compare(index, query, rows, dense, vector) if len(rows) else None
+            evidence = compare(index, query, request, rows, int(allowed.sum()), dense, vector) if len(rows) else None
         except (IndexError, MemoryError) as error:  # offsets that point outside their arrays
             raise DamagedIndexError(self._home.index) from error
-        return Found(opened, query, evidence, notes)
+        return Found(opened, query, evidence, dense and index.manifest.model, notes)
 
     @staticmethod
     def _dense(opened: Opened, notes: list[Note]) -> Dense | None:
@@ -133,13 +132,15 @@ class Searcher:
         if found is None:
             note = Note("empty", f"The home {self._home.path} is empty; add a repository with `kb sync OWNER/REPO`.")
             return Hits((), (note,), () if request.explain else None)
-        weights = weights or load_weights(self._store, found.opened.index.manifest.model)
+        weights = weights or load_weights(self._store, found.model)
         hits, notes = self._hits(found, found.evidence, request, weights) if found.evidence else ([], [])
         if not any(hit.confident for hit in hits):
             message = "No confident match; these are only loosely related." if hits else "Nothing matches."
             notes.insert(0, Note("no_confident_match", message))
         notes += [*self._remarks(found.opened.index, request), *found.notes]
-        return Hits(tuple(hits), tuple(notes), tuple(found.query.report.errors[:3]) if request.explain else None)
+        return Hits(
+            tuple(hits), tuple(notes), tuple(found.query.report.errors_as_written[:3]) if request.explain else None
+        )
 
     def _remarks(self, index: Index, request: Request) -> list[Note]:
         notes = [
@@ -155,12 +156,13 @@ class Searcher:
         self, found: Found, evidence: Evidence, request: Request, weights: Weights
     ) -> tuple[list[Hit], list[Note]]:
         index = found.opened.index
-        scores, confidences = weights.judge(evidence)
+        scores = weights.scores(evidence)
+        confidences = weights.confidences(evidence, scores)
         gatherer = Gatherer(index, self._store, request)
         snippets = Snippets(index, found.query, found.opened.splitter)
 
         def hit(match: Match) -> Hit:
-            confidence = float(np.round(confidences[match.place].astype(float), 3))
+            confidence = float(confidences[match.place])
             return Hit(
                 id=match.shown.id,
                 url=match.shown.url,
@@ -191,7 +193,5 @@ def title_of(thread: Thread) -> str:
     """A page without a title goes by its error, or else by its first line."""
     if thread.title:
         return thread.title
-    from kb.text.report import read_query
-
     report = read_query(thread.body)
     return (report.title or next(iter(report.errors), "") or next(lines_of(thread.body), thread.id))[:_TITLE_CHARS]

@@ -106,7 +106,7 @@ def merge(old: Thread, new: Thread, *, complete: bool = False) -> Thread:
     if best.state and other.state and best.state != other.state:
         keep += _OF_THE_STATE
     if complete:
-        keep += ["labels", "reactions", "body"]
+        keep += ["labels", "reactions", "body", "comment_count"]
         pairs = _pair_up(new.comments, old.comments)
         comments = [
             _filled(comment, old.comments[pairs[place]], (*_MARKS, "reactions", "body")) if place in pairs else comment

@@ -17,7 +17,7 @@ class Strength(IntEnum):
 CUE = re.compile(
     r"err|exception|fail|fatal|panic|abort|assert|fault|sig[a-z]{3}|signal|exit|kill|not |no |n't|cannot|unable|undefined"
     r"|unresolved|denied|refused|invalid|illegal|warn|hint|what\(|termin|memory|overflow|core d|timed? ?out|interrupt"
-    r"|notmet|stopiter|out of|free|错|失败|异常|无法|不能|找不到|没有那|不是内部|杀死|放弃|不足|拒绝|非法|崩溃"
+    r"|_status_|notmet|stopiter|out of|free|错|失败|异常|无法|不能|找不到|没有那|不是内部|杀死|放弃|不足|拒绝|非法|崩溃"
 )
 
 _EXCEPTION = (
@@ -80,7 +80,7 @@ FRAMES = {
 _FRAME = re.compile("|".join(FRAMES.values()), re.ASCII)
 
 _CODE = re.compile(
-    r"\b(?:[A-Z][a-z]\w*(?:Error|Exception)|[A-Z]{1,3}\d{4}|SIG[A-Z]{3,4}|0x[Cc8]0[0-9A-Fa-f]{6}|[A-Z]+_(?:STATUS|ERR(?:OR)?)_\w+)\b"
+    r"\b(?:[A-Z]\w*(?:Error|Exception)|[A-Z]{1,3}\d{4}|SIG[A-Z]{3,4}|0x[Cc8]0[0-9A-Fa-f]{6}|[A-Z]+_(?:STATUS|ERR(?:OR)?)_\w+)\b"
     r"|(?i:\b(?:errno|error|code|status|signal)[ :=(]{1,3}-?\d{1,10}\b)",
     re.ASCII,
 )

@@ -45,7 +45,7 @@ RULES = {
         " ",
     ),  # noqa: E501
     "line_number": (r"(?<=[A-Za-z>])(?::\d+){1,2}(?:: \d+:\d+)?\b|(?<=[a-z])\(\d+(?:,\d+)?\)(?=:)|\b[Ll]ine:? \d+", ""),
-    "time": (rf"\b{_DATE}(?:[ T]{_CLOCK})?|\b{_CLOCK}|\b1\d{{9}}\b", " "),
+    "time": (rf"\b{_DATE}(?:[ T]{_CLOCK})?|\b{_CLOCK}|(?<!-)\b1[4-9]\d{{8}}\b", " "),
     # Windows status codes such as 0xC0000005 identify an error; other long hexadecimal numbers are addresses.
     "address": (r"\b0x(?![Cc8]0[0-9A-Fa-f]{6}\b)[0-9A-Fa-f]{4,}\b", " "),
     "uuid": (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", " "),

@@ -36,6 +36,7 @@ class Report:
 
     title: str = ""
     errors: list[str] = field(default_factory=list)  # the most telling first
+    errors_as_written: list[str] = field(default_factory=list)  # the same lines, not normalised
     strength: Strength = Strength.NONE  # of the first error
     frames: list[str] = field(default_factory=list)
     prose: list[str] = field(default_factory=list)
@@ -135,8 +136,11 @@ class _Reader:
             (-strength, not is_raised(error), -place if is_raised(error) else place, error)
             for place, (strength, error) in enumerate(self.errors)
         )
-        ranked = dict.fromkeys(entry[-1] for entry in order)
-        report.errors = list(dict.fromkeys(filter(None, map(normalise, list(ranked)[: 4 * MAX_ERRORS]))))[:MAX_ERRORS]
+        written: dict[str, str] = {}
+        for error in list(dict.fromkeys(entry[-1] for entry in order))[: 4 * MAX_ERRORS]:
+            if normalised := normalise(error):
+                written.setdefault(normalised, error)
+        report.errors, report.errors_as_written = list(written)[:MAX_ERRORS], list(written.values())[:MAX_ERRORS]
         report.strength = Strength(-order[0][0]) if report.errors else Strength.NONE
         report.frames = [normalise(frame) for frame in _ends(list(dict.fromkeys(report.frames)), MAX_FRAMES) if frame]
         report.prose = [normalise(line) for line in report.prose[:MAX_PROSE_LINES]]

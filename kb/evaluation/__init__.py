@@ -1,0 +1,1 @@
+"""Measuring search and answers on labelled tasks, and refitting the ranking to them."""

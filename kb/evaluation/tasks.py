@@ -1,0 +1,89 @@
+"""Labelled tasks, one JSON object a line."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from kb.answers import duplicate_target
+from kb.errors import InputError
+from kb.home import file_errors
+from kb.request import Request
+from kb.store import Store
+from kb.text.report import read_query
+from kb.threads import to_time
+
+DEPTH = 10  # hits asked for
+
+
+@dataclass(frozen=True)
+class SearchTask:
+    id: str
+    request: Request
+    relevant: tuple[str, ...]  # ids or URLs, of which any one counts; none if nothing should match
+    group: str  # tasks about one problem, which must stay on one side of a split
+    answers: tuple[str, ...] = ()  # comment URLs
+    has_error: bool = False
+
+    def asked_as(self, text: str) -> "SearchTask":
+        return replace(self, request=replace(self.request, text=text))
+
+    def without_relevant(self) -> "SearchTask":
+        """The same query in a corpus that lacks its match."""
+        request = replace(self.request, exclude=(*self.request.exclude, *self.relevant))
+        return replace(self, request=request, relevant=())
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    try:
+        with file_errors(path):
+            lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; tasks are JSON Lines.") from None
+    rows = []
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                rows.append({**json.loads(line)})
+            except (ValueError, TypeError, RecursionError):
+                raise InputError(f"Line {number} of {path} is not a JSON object; correct or delete it.") from None
+    if not rows:
+        raise InputError(f"{path} holds no tasks; write one JSON object a line.")
+    return rows
+
+
+def search_tasks(rows: Sequence[Mapping[str, Any]]) -> list[SearchTask]:
+    tasks = []
+    for number, row in enumerate(rows, 1):
+        text, relevant, answers = row.get("text"), row.get("relevant"), row.get("answers") or []
+        if not (isinstance(text, str) and text.strip() and isinstance(relevant, list) and isinstance(answers, list)):
+            raise InputError(f"Search task {number} is incomplete; give it a `text` and a list of `relevant` threads.")
+        name, wanted = str(row.get("id", number)), tuple(map(str, relevant))
+        # A task made from a thread must not find that thread.
+        exclude = () if name in wanted else (name,)
+        request = Request(text, DEPTH, before=to_time(row.get("before")), exclude=exclude, resolved_only=False)
+        group = str(row.get("group") or (wanted[0] if wanted else name))
+        tasks.append(SearchTask(name, request, wanted, group, tuple(answers), bool(row.get("has_error"))))
+    return tasks
+
+
+def duplicate_tasks(store: Store) -> Iterator[SearchTask]:
+    """Each thread that duplicates an earlier one, as a query for that one."""
+    for thread in store.threads():
+        original = (target := duplicate_target(thread)) and store.get(target)
+        if not original or original.id == thread.id:
+            continue
+        if thread.created_at and not (original.created_at and original.created_at < thread.created_at):
+            continue
+        text = f"{thread.title}\n\n{thread.body}"
+        request = Request(text, DEPTH, before=thread.created_at, exclude=(thread.id,), resolved_only=False)
+        yield SearchTask(thread.id, request, (original.id,), original.id)
+
+
+def short_forms(task: SearchTask) -> dict[str, SearchTask]:
+    """The query as most people type it: its title alone, and its error line alone, where it has more than that."""
+    report = read_query(task.request.text)
+    title, _, rest = task.request.text.strip().partition("\n")
+    forms = {"title": title if report.title else "", "error line": next(iter(report.errors_as_written), "")}
+    return {form: task.asked_as(text) for form, text in forms.items() if text and rest.strip()}

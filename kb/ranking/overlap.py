@@ -1,0 +1,63 @@
+"""Which of the query's terms each candidate holds, and in which fields."""
+
+import numpy as np
+
+from kb.indexing.arrays import Array
+from kb.indexing.index import Index
+from kb.indexing.terms import KIND_SHIFT, Kind, Terms
+
+_PAIR_WEIGHT = 0.5
+_SMOOTHING = 0.3  # about one fairly rare word: keeps a match of next to nothing from counting as complete
+_ALL_FIELDS = np.arange(256)
+_SIEVE = 1 << 16
+
+
+class Overlap:
+    """Each measure gives one value for each candidate. A term weighs the square of its inverse frequency."""
+
+    def __init__(self, index: Index, query: Terms, rows: Array) -> None:
+        held, lengths = index.terms_of(rows)
+        owners = np.repeat(np.arange(len(rows)), lengths)
+        self._fields, self._kinds, self._idf = query.fields, query.terms >> KIND_SHIFT, index.idf(query.terms)
+
+        # Most of the candidates' terms are not the query's; a table of low bits discards them before the search.
+        sieve = np.zeros(_SIEVE, bool)
+        sieve[query.terms % _SIEVE] = True
+        likely = np.flatnonzero(sieve.take(held.terms & (_SIEVE - 1)))
+        places = np.searchsorted(query.terms, held.terms[likely]).clip(max=len(query.terms) - 1)
+        same = query.terms[places] == held.terms[likely]
+        self._found = np.zeros((len(rows), len(query.terms)), np.uint8)
+        self._found[owners[likely[same]], places[same]] = held.fields[likely[same]]
+
+        words = np.flatnonzero(held.terms >> KIND_SHIFT == Kind.WORD)
+        cells = owners[words] * 256 + held.fields[words]
+        self._mass = np.bincount(cells, index.idf(held.terms[words]) ** 2, len(rows) * 256).reshape(-1, 256)
+
+    def _weights(self, fields: int, pairs: bool = False) -> Array:
+        by_kind = (self._kinds == Kind.WORD) + pairs * _PAIR_WEIGHT * (self._kinds == Kind.PAIR)
+        return np.asarray(self._idf**2 * by_kind * (self._fields & fields > 0))
+
+    def _shared(self, weights: Array, theirs: int) -> Array:
+        used = np.flatnonzero(weights)
+        return np.asarray(np.einsum("ct,t->c", self._found[:, used] & theirs > 0, weights[used]))
+
+    def query_mass(self, fields: int) -> float:
+        return float(self._weights(fields).sum())
+
+    def mass(self, fields: int) -> Array:
+        return np.asarray(np.einsum("cf,f->c", self._mass, 1.0 * (_ALL_FIELDS & fields > 0)))
+
+    def coverage(self, ours: int, theirs: int, *, pairs: bool = False) -> Array:
+        """How much of the query's fields `ours` stands in the candidate's fields `theirs`."""
+        weights = self._weights(ours, pairs)
+        return np.asarray(self._shared(weights, theirs) / (weights.sum() + _SMOOTHING))
+
+    def cosine(self, ours: int, theirs: int) -> Array:
+        weights = self._weights(ours)
+        norms = np.sqrt((weights.sum() + _SMOOTHING) * (self.mass(theirs) + _SMOOTHING))
+        return np.asarray(self._shared(weights, theirs) / norms)
+
+    def rarest(self, kind: Kind, ours: int, theirs: int) -> Array:
+        """The inverse frequency of the rarest shared term of one kind."""
+        used = np.flatnonzero((self._kinds == kind) & (self._fields & ours > 0))
+        return np.asarray(((self._found[:, used] & theirs > 0) * self._idf[used]).max(axis=1, initial=0))

@@ -1,0 +1,67 @@
+"""The homes and tasks that the fitting and benchmark scripts share."""
+
+import argparse
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from kb import KnowledgeBase
+from kb.evaluation.tasks import SearchTask, read_rows, search_tasks, short_forms
+from kb.indexing import index
+from kb.indexing.arrays import Array
+from kb.indexing.encoder import Encoder, open_encoder
+
+CORPORA = {"rust": ["rust"], "paddle": ["paddle"], "swift": ["paddle", "swift-faq"], "weex": ["weex"]}
+TASKS = {
+    "rust": "rust-duplicates",
+    "paddle": "paddle-same-error",
+    "swift": "swift-cross-language",
+    "weex": "weex-questions",
+    "foreign": "foreign-errors",
+}
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, help="the folder with corpora/ and tasks/")
+    parser.add_argument("homes", type=Path, help="a folder for the homes, which later runs reuse")
+    return parser
+
+
+def corpus_files(data: Path, name: str) -> list[Path]:
+    return [data / "corpora" / f"{corpus}.jsonl.gz" for corpus in CORPORA[name]]
+
+
+def open_home(data: Path, homes: Path, name: str) -> KnowledgeBase:
+    base = KnowledgeBase.open(homes / name, create=True)
+    base.import_path(*corpus_files(data, name))
+    if notes := base.build().notes:
+        raise SystemExit(notes[0].message)
+    return base
+
+
+def load_tasks(data: Path, name: str) -> list[SearchTask]:
+    return search_tasks(read_rows(data / "tasks" / f"{TASKS[name]}.jsonl"))
+
+
+def in_form(tasks: Sequence[SearchTask], form: str) -> list[SearchTask]:
+    return [forms[form] for forms in map(short_forms, tasks) if form in forms]
+
+
+class _Remembering:
+    def __init__(self, encoder: Encoder) -> None:
+        self._embed = functools.cache(lambda texts, query: encoder.embed(texts, query=query))
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
+        return self._embed(tuple(texts), query)
+
+
+def remember_query_vectors() -> None:
+    """Embed each query once, however many homes and folds ask it. All homes must use one model."""
+    shared: list[_Remembering] = []
+
+    def open_shared(folder: Path) -> Encoder:
+        shared[:] = shared or [_Remembering(open_encoder(folder))]
+        return shared[0]
+
+    index.open_encoder = open_shared

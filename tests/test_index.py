@@ -1,0 +1,169 @@
+"""Building the keyword index, and keeping it current."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import OUT_OF_MEMORY, THREADS, issue
+
+from kb import KbError, KnowledgeBase
+from kb.indexing import keywords, vectors, workers
+
+
+def codes(hits):
+    return {note.code for note in hits.notes}
+
+
+@pytest.fixture
+def built(base):
+    base.add(THREADS)
+    base.build(vectors=False)
+    return base
+
+
+def test_threads_without_an_index_say_so(base):
+    assert codes(base.search("anything")) == {"empty"}
+    base.add(THREADS)
+    assert base.status()["index"]["state"] == "missing"
+    with pytest.raises(KbError, match="kb index"):
+        base.search("anything")
+
+
+def test_only_what_changed_is_analysed_and_an_open_base_sees_it(built):
+    assert built.build(vectors=False).analysed == 0
+    built.add([issue(8, "Broken hyperlink", "It leads nowhere.", repo="acme/board"), issue(9, "Zebra stripes in tables")])
+    assert "index_stale" in codes(built.search("zebra"))
+    assert built.status()["index"]["state"] == "stale"
+    assert built.build(vectors=False).analysed == 2
+    hits = built.search("zebra")
+    assert [hit.id for hit in hits] == ["acme/trainer#9"]
+    assert "index_stale" not in codes(hits) and "keywords_only" in codes(hits)
+    assert not built.search("typo")
+
+
+def test_a_removed_thread_is_gone_before_and_after_the_next_build(built):
+    built.remove("acme/trainer#1")
+    for _ in range(2):
+        assert "acme/trainer#1" not in [hit.id for hit in built.search(OUT_OF_MEMORY)]
+        built.build(vectors=False)
+
+
+def test_old_parts_are_cleared_and_segments_stay_few(built, tmp_path):
+    for number in range(10, 40):
+        built.add([issue(number, f"Report {number}")])
+        built.build(vectors=False)
+    assert len(list((tmp_path / "home/index/parts").iterdir())) <= 4
+
+
+WORDS = ["tensor", "shape", "socket", "显存", "训练", "timeout", "KeyError: 'x'\n", "docker", "loss", "nan"]
+STEPS = st.lists(st.tuples(st.integers(1, 9), st.lists(st.sampled_from(WORDS), max_size=6), st.booleans()), max_size=20)
+
+
+@settings(max_examples=15)
+@given(STEPS)
+def test_any_adds_edits_and_removals_end_as_a_fresh_build_does(steps):
+    with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(keywords, "MAX_ROWS", 4)
+        with KnowledgeBase.open(home, create=True) as base:
+            base.add([issue(0, "tensor docker")])
+            for number, words, build in steps:
+                if words:
+                    base.add([issue(number, words[0], " ".join(words))])
+                elif any(thread.number == number for thread in base.threads()):
+                    base.remove(f"acme/trainer#{number}")
+                if build:
+                    base.build(vectors=False)
+            base.build(vectors=False)
+            grown = [base.search(word, k=20) for word in WORDS]
+            patch.undo()
+            base.build(vectors=False, rebuild=True)
+            assert [base.search(word, k=20) for word in WORDS] == grown
+
+
+def test_worker_processes_give_the_same_index(built, monkeypatch):
+    alone = built.search(OUT_OF_MEMORY)
+    monkeypatch.setattr(workers, "_PROCESSES_FROM_THREADS", 1)
+    monkeypatch.setattr(keywords, "_THREADS_PER_CHUNK", 1)
+    assert built.build(vectors=False, rebuild=True).analysed == len(THREADS)
+    assert built.search(OUT_OF_MEMORY) == alone
+
+
+def test_a_stopped_build_keeps_the_segments_it_finished(base, monkeypatch):
+    monkeypatch.setattr(keywords, "MAX_ROWS", 3)
+
+    def stop(stage, done, total):
+        if done > 6:
+            raise KeyboardInterrupt
+
+    base.add(THREADS)
+    with pytest.raises(KeyboardInterrupt):
+        base.build(vectors=False, progress=stop)
+    assert base.build(vectors=False).analysed == 2
+
+
+def test_another_tokenizer_gives_a_message_until_the_next_build(built, tmp_path):
+    (tmp_path / "home/kb.toml").write_text('tokenizer = "jieba"')
+    assert built.status()["index"]["state"] == "outdated"
+    with pytest.raises(KbError, match="tokenizer rjieba"):
+        built.search("竖排文字")
+    built.build(vectors=False)
+    assert built.search("竖排文字")[0].id == "acme/trainer#4"
+
+
+def test_another_index_format_gives_a_message(built, tmp_path):
+    (tmp_path / "home/index/current.json").write_text(json.dumps({"format": 999}))
+    with pytest.raises(KbError, match="another version"):
+        built.search("port")
+    built.build(vectors=False)
+    assert built.search("port")
+
+
+@pytest.mark.parametrize("pattern", ["current.json", "parts/segment*/terms.npy", "parts/totals*/live.npy"])
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: b"x" * len(data)])
+def test_a_damaged_index_is_named_and_remade(built, tmp_path, pattern, damage):
+    [file] = (tmp_path / "home/index").glob(pattern)
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(KbError, match=r"damaged.*kb index"):
+        built.search("port")
+    built.build(vectors=False)
+    assert built.search("port")[0].id == "acme/board#7"
+
+
+def test_an_index_of_another_store_shows_no_wrong_thread(built, tmp_path):
+    with KnowledgeBase.open(tmp_path / "other", create=True) as other:
+        other.add([issue(number, "Unrelated", repo="else/where") for number in range(9)])
+        shutil.copytree(tmp_path / "home/index", tmp_path / "other/index")
+        hits = other.search(OUT_OF_MEMORY)
+    assert not hits and "index_stale" in codes(hits)
+
+
+def clustered(count, seed):
+    random = np.random.default_rng(seed)
+    points = np.random.default_rng(0).normal(size=(40, 32))[random.integers(40, size=count)]
+    points += 0.5 * random.normal(size=points.shape)
+    return (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("share", [1.0, 0.3, 0.01])
+def test_the_approximate_index_finds_what_exact_search_does(tmp_path: Path, monkeypatch, device, share):
+    if device == "cuda" and not pytest.importorskip("faiss").get_num_gpus():
+        pytest.skip("FAISS sees no GPU")
+    for name, value in {"IVF_FROM_ROWS": 8000, "_LISTS": 64, "_PROBES": 6}.items():
+        monkeypatch.setattr(vectors, name, value)
+    points, folder = clustered(8000, 1), tmp_path / "向量"
+    folder.mkdir()
+    vectors.write_vectors(folder, points.astype(np.float16), device)
+    index = vectors.Vectors(folder, device)
+    allowed = np.random.default_rng(2).random(len(points)) < share
+    recalls = []
+    for query in clustered(30, 3):
+        rows, _ = index.nearest(query, allowed, 20)
+        assert allowed[rows].all()
+        recalls.append(np.isin(np.argsort(np.where(allowed, -points @ query, 9))[:10], rows).mean())
+    assert np.mean(recalls) >= 0.97

@@ -1,0 +1,131 @@
+"""Finding the error in a noisy log. All logs here are model-written."""
+
+import pytest
+
+from kb.text.errors import Strength, find_codes
+from kb.text.excerpt import MAX_CHARS, excerpt
+from kb.text.report import read_query, read_report
+
+NOISE = "epoch 3 step 120 loss: 0.4412 top1 error: 0.3312\nsaving to out/ckpt\n"
+TRACEBACK = """Traceback (most recent call last):
+  File "/srv/job/run.py", line 9, in main
+    raise ValueError(message)
+"""
+
+LOGS = {
+    "python": (TRACEBACK + "ValueError: bad shape", "ValueError: bad shape"),
+    "chained": (
+        f"{TRACEBACK}KeyError: 'a'\n\nDuring handling of the above exception, another exception occurred:\n\n"
+        f"{TRACEBACK}LookupError: no such layer",
+        "LookupError: no such layer",
+    ),
+    "launcher's wrapper": (
+        f"{TRACEBACK}IndexError: list is short\ntorch.distributed.elastic.errors.ChildFailedError:\ntrain.py FAILED",
+        "IndexError: list is short",
+    ),
+    "message on the next line": (TRACEBACK + "RuntimeError:\nweights are missing", "RuntimeError: weights are missing"),
+    "no message": (TRACEBACK + "AssertionError", "AssertionError"),
+    "module's exception": (TRACEBACK + "socket.gaierror: [Errno -2] Name unknown", "socket.gaierror: [Errno -2] Name unknown"),
+    "glog": (
+        "I0101 10:00:00.000001 77 net.cc:10] starting\nF0101 10:00:01.000001 77 conv.cu:81] Check failed: n > 0\n"
+        "*** Check failure stack trace: ***\n    @ 0x7f00aa11bb22 google::LogMessage::Fail()",
+        "Check failed: n > 0",
+    ),
+    "c++": (
+        "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  std::bad_alloc\nAborted",
+        "what(): std::bad_alloc",
+    ),
+    "paddle": (
+        "C++ Traceback (most recent call last):\n0   paddle::Op::Run(int)\n------\nError Message Summary:\n------\n"
+        "InvalidArgumentError: dims differ (at /paddle/ops/add.cc:33)\n  [Hint: Expected a == b.]",
+        "InvalidArgumentError: dims differ",
+    ),
+    "nccl": ("node1:101:202 [0] NCCL WARN Connect to peer failed", "NCCL WARN Connect to peer failed"),
+    "cudnn": ("conv returned CUDNN_STATUS_NOT_INITIALIZED", "conv returned CUDNN_STATUS_NOT_INITIALIZED"),
+    "signal": ("run.sh: line 3: 4242 Segmentation fault (core dumped)", "Segmentation fault (core dumped)"),
+    "exit code": ("Process finished with exit code -1073741819 (0xC0000005)",) * 2,
+    "chinese": ("run.sh: 行 3: 4242 段錯誤（核心已轉儲）", "段错误(核心已转储)"),
+    "prefix on each line": (
+        "".join(f"2024-03-01T10:00:00.123Z [rank3]: {line}\n" for line in f"{TRACEBACK}OSError: gone".split("\n")),
+        "OSError: gone",
+    ),
+    "colours": ("\x1b[1;31mTypeError\x1b[0m: not callable", "TypeError: not callable"),
+    "java": (
+        'Exception in thread "main" java.lang.IllegalStateException: outer\n\tat a.B.run(B.java:4)\n'
+        "Caused by: java.io.IOException: inner\n\tat a.C.read(C.java:9)",
+        "java.io.IOException: inner",
+    ),
+    "go": ("panic: assignment to entry in nil map\n\ngoroutine 1 [running]:\nmain.main()", "panic: assignment to entry in nil map"),
+    "rust": ("thread 'main' panicked at src/main.rs:2:5:\nno config found", "panicked at main.rs: no config found"),
+    "node": ("Error: Cannot find module 'x'\n    at load (node:internal/loader:10:3)", "Error: Cannot find module 'x'"),
+    "compiler, first of two": (
+        "a.cc:3:1: error: 'foo' was not declared\na.cc:9:1: error: expected ';'\nmake: *** [all] Error 1",
+        "error: 'foo' was not declared",
+    ),
+    "pip": ("Collecting x\nERROR: No matching distribution found for x", "No matching distribution found for x"),
+    "within a sentence": ("运行时报错ModuleNotFoundError: No module named 'cv2'", "ModuleNotFoundError: No module named 'cv2'"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("fence", ["", "```"])
+@pytest.mark.parametrize("kind", LOGS)
+def test_the_error_is_found(kind, fence):
+    log, error = LOGS[kind]
+    assert read_report("It broke", f"I ran the demo.\n{fence}\n{NOISE}{log}\n{fence}\nAny ideas?").errors[0] == error
+
+
+def test_code_and_measurements_are_no_errors():
+    code = "try:\n    run()\nexcept ValueError:\n    raise RuntimeError('x')\n"
+    assert read_report("", NOISE + code).errors == []
+
+
+def test_a_warning_ranks_below_the_error():
+    report = read_report("", "KeyError: 'a'\nlib.py:3: UserWarning: this failed softly")
+    assert report.errors == ["KeyError: 'a'", "UserWarning: this failed softly"]
+    assert report.strength == Strength.CAUSE
+
+
+@pytest.mark.parametrize(
+    ("line", "frame"),
+    [
+        ('File "C:\\job\\run.py", line 9, in main', "run.py main"),
+        ("at a.B.run(B.java:4)", "a.B.run B.java"),
+        ("at load (/app/lib/loader.js:10:3)", "load loader.js"),
+        ("@ 0x7f00aa11bb22 google::LogMessage::Fail()", "google::LogMessage::Fail"),
+        ("3   paddle::Op::Run(int)", "paddle::Op::Run"),
+        ("4: 0x55d0aa11bb22 - core::panicking::panic", "core::panicking::panic"),
+        ("net/http.(*conn).serve(0xc000012345)", "http.(*conn).serve"),
+    ],
+)
+def test_frames(line, frame):
+    assert read_report("", line).frames == [frame]
+
+
+def test_codes():
+    assert find_codes("OSError: [Errno 28] after SIGSEGV, E0308") == ["oserror", "errno 28", "sigsegv", "e0308"]
+
+
+def test_templates_and_images_go_and_content_stays():
+    body = "<!-- Say what happened -->\n### Describe the bug\n- [x] I searched\n![shot](http://a/b.png)\nThe menu is gone."
+    report = read_report("Menu", body)
+    assert (report.prose, report.code) == (["The menu is gone."], [])
+
+
+def test_a_query_has_a_title_only_if_its_first_line_stands_alone():
+    assert read_query("Crash on save\n\nIt dies.").title == "Crash on save"
+    assert read_query(f"{TRACEBACK}OSError: gone").title == ""
+
+
+def test_the_error_leads_the_embedded_text():
+    report = read_report("It broke", "Some words come first here.\n" + NOISE * 50 + "OSError: gone")
+    assert report.condensed().startswith("It broke\nOSError: gone\nSome words")
+
+
+@pytest.mark.parametrize("place", [0.0, 0.4, 1.0])
+def test_an_error_anywhere_in_a_huge_log_is_kept(place):
+    lines = [f"step {step} loss {step / 7:.5f} error: 0.{step}" for step in range(60_000)]
+    lines.insert(int(place * len(lines)), f"{TRACEBACK}FloatingPointError: loss is NaN")
+    cut = excerpt("\n".join(lines))
+    assert len(cut) <= MAX_CHARS
+    report = read_query(cut)
+    assert (report.errors, report.frames) == (["FloatingPointError: loss is NaN"], ["run.py main"])

@@ -1,0 +1,93 @@
+"""Normalising and cutting text."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kb import KbError
+from kb.text.language import is_chinese
+from kb.text.normalise import PREFIXES, RULES, fold, normalise, plain, split_prefix
+from kb.text.report import read_query
+from kb.text.words import Splitter
+
+NORMALISED = {
+    "url": ("cannot get https://host.example/a/b/model.tar now", "cannot get model.tar now"),
+    "raised_at": ("dims differ (at /src/add.cc:33)", "dims differ"),
+    "folders": ("open /home/a/data/x.bin or C:\\data\\y.bin, and/or", "open x.bin or y.bin, and/or"),
+    "line_number": ("a.cc:3:14: bad", "a.cc: bad"),
+    "time": ("died 2024-03-01 10:00:00,123 here", "died here"),
+    "address": ("地址0x7ffe1234处 status 0xC0000005", "地址 处 status 0xC0000005"),
+    "uuid": ("job 123e4567-e89b-12d3-a456-426614174000 lost", "job lost"),
+    "hash": ("commit 9fceb02d0ae5 broke E0308", "commit broke E0308"),
+    "process": ("sent by PID 4242 with code 139", "sent by with code 139"),
+    "gpu_thread": ("block: [1,0,0], thread: [2,0,0] Assertion", "Assertion"),
+    "amount": ("wanted 20.00 MiB with torch 2.1.0", "wanted with torch 2.1.0"),
+}
+PREFIXED = {
+    "glog": "W0101 10:00:00.000001  77 net.cc:10] ",
+    "time": "[2024-03-01 10:00:00,123] ",
+    "long_time": "Fri Mar  1 10:00:00 2024",
+    "rank": "[1,9]<stderr>:",
+    "nccl": "node1:101:202 [0] ",
+    "level_in_brackets": "[ WARNING] ",
+    "level": "INFO:root:",
+    "source_place": "[train.py: 88]: ",
+    "android": "E/Runtime( 123): ",
+    "container": "web_1  | ",
+    "quote": "> ",
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_each_rule(rule):
+    text, expected = NORMALISED[rule]
+    assert normalise(text) == expected
+
+
+@pytest.mark.parametrize("kind", PREFIXES)
+def test_each_prefix(kind):
+    assert split_prefix(PREFIXED[kind] + "NCCL is up")[0] == "NCCL is up"
+
+
+def test_folding():
+    assert fold("ＣＵＤＡ　記憶體不足：１２") == "CUDA 记忆体不足:12"
+    assert plain("\x1b[31ma\x1b[0m\r\nb\x00") == "a\nb"
+
+
+def test_identifiers_are_indexed_whole_and_in_parts():
+    words, forms = Splitter().split("torch.batch_norm getDeviceCount")
+    assert words == ["torch", "batch", "norm", "get", "devic", "count"]
+    assert {"torch.batch_norm", "batch_norm", "getdevicecount"} <= set(forms)
+
+
+@pytest.mark.parametrize("tokenizer", ["rjieba", "jieba"])
+def test_chinese_is_cut_into_words_apart_from_latin(tokenizer):
+    assert Splitter(tokenizer).split("安装mmcv之后模型训练失败")[0] == ["安装", "mmcv", "之后", "模型", "训练", "失败"]
+
+
+def test_a_user_dictionary_is_used_and_named(tmp_path):
+    words = tmp_path / "words.txt"
+    words.write_text("\ufeff动转静图 100000\r\n", encoding="utf-8")
+    splitter = Splitter("jieba", words)
+    assert "动转静图" in splitter.split("使用动转静图失败")[0]
+    assert splitter.name.startswith("jieba+")
+    with pytest.raises(KbError, match="needs tokenizer"):
+        Splitter("rjieba", words)
+
+
+def test_one_chinese_sentence_makes_a_log_chinese():
+    assert is_chinese("RuntimeError: out of memory\n" * 50 + "请问这个问题怎么解决")
+    assert not is_chinese("The button says 确定 and nothing happens when I press it twice")
+
+
+PIECES = ["Error:", "```", "\n", "\r", " ", "<!--", "-->", "File \"", "at ", "0x1f2e3d", "/", "\\", "[", "]", "段错误"]
+PIECES += ["\x1b[", "10:00:00", "\ud800", "＃", "panicked at", "![", "](", "ERROR", "- [x]", "(", ")", "\x85", "İ"]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=40).map("".join))
+def test_any_text_reads_the_same_with_other_line_ends_and_colours(text):
+    text = plain(plain(text))
+    report = read_query(text)
+    assert read_query("\x1b[0m" + text.replace("\n", "\r\n")) == report
+    assert len(report.errors) == len(report.errors_as_written)
+    assert all(Splitter().split(report.condensed())[0])
