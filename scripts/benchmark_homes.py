@@ -5,7 +5,8 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from kb import KnowledgeBase
+from kb import KnowledgeBase, Thread
+from kb.home import Settings
 from kb.evaluation.tasks import SearchTask, read_rows, search_tasks, short_forms
 from kb.indexing import index
 from kb.indexing.arrays import Array
@@ -65,3 +66,23 @@ def remember_query_vectors() -> None:
         return shared[0]
 
     index.open_encoder = open_shared
+
+
+def raw_text(thread: Thread) -> str:
+    return f"{thread.title}\n\n{thread.body}"
+
+
+def peer_indexes(homes: Path, name: str, threads: Sequence[Thread]) -> tuple[Path, Path]:
+    """The stock and txtai indexes of a home, whose rows are the places in `threads`."""
+    import numpy as np
+    import peers
+
+    texts, model = [raw_text(thread) for thread in threads], Settings().model
+    vectors = {}
+    if name == "swift":  # holds the Paddle corpus, whose vectors need not be made again
+        with KnowledgeBase.open(homes / "paddle") as paddle:
+            held = [raw_text(thread) for thread in paddle.threads()]
+        vectors = dict(zip(held, peers.saved_vectors(homes / "peers/paddle.npy", model, held), strict=True))
+    rest = [text for text in texts if text not in vectors]
+    vectors |= zip(rest, peers.saved_vectors(homes / f"peers/{name}.npy", model, rest), strict=True)
+    return peers.prepare(homes, name, model, texts, np.array([vectors[text] for text in texts]))

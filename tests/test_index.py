@@ -36,7 +36,9 @@ def test_threads_without_an_index_say_so(base):
 
 def test_only_what_changed_is_analysed_and_an_open_base_sees_it(built):
     assert built.build(vectors=False).analysed == 0
-    built.add([issue(8, "Broken hyperlink", "It leads nowhere.", repo="acme/board"), issue(9, "Zebra stripes in tables")])
+    built.add(
+        [issue(8, "Broken hyperlink", "It leads nowhere.", repo="acme/board"), issue(9, "Zebra stripes in tables")]
+    )
     assert "index_stale" in codes(built.search("zebra"))
     assert built.status()["index"]["state"] == "stale"
     assert built.build(vectors=False).analysed == 2

@@ -106,7 +106,9 @@ def test_codes():
 
 
 def test_templates_and_images_go_and_content_stays():
-    body = "<!-- Say what happened -->\n### Describe the bug\n- [x] I searched\n![shot](http://a/b.png)\nThe menu is gone."
+    body = (
+        "<!-- Say what happened -->\n### Describe the bug\n- [x] I searched\n![shot](http://a/b.png)\nThe menu is gone."
+    )
     report = read_report("Menu", body)
     assert (report.prose, report.code) == (["The menu is gone."], [])
 

@@ -80,7 +80,7 @@ def test_one_chinese_sentence_makes_a_log_chinese():
     assert not is_chinese("The button says 确定 and nothing happens when I press it twice")
 
 
-PIECES = ["Error:", "```", "\n", "\r", " ", "<!--", "-->", "File \"", "at ", "0x1f2e3d", "/", "\\", "[", "]", "段错误"]
+PIECES = ["Error:", "```", "\n", "\r", " ", "<!--", "-->", 'File "', "at ", "0x1f2e3d", "/", "\\", "[", "]", "段错误"]
 PIECES += ["\x1b[", "10:00:00", "\ud800", "＃", "panicked at", "![", "](", "ERROR", "- [x]", "(", ")", "\x85", "İ"]
 
 

@@ -14,6 +14,7 @@ import click
 
 from kb.cli.bot import bot
 from kb.cli.options import home_option
+from kb.cli.quality import evaluate, tune
 from kb.cli.reading import export, show, status
 from kb.cli.running import run
 from kb.cli.searching import search
@@ -36,7 +37,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[search, run, show, sync, import_, index, status, export, remove, serve, mcp, bot],
+    commands=[search, run, show, sync, import_, index, status, export, remove, evaluate, tune, serve, mcp, bot],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

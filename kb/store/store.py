@@ -69,8 +69,8 @@ def _find(db: sqlite3.Connection, ref: str) -> sqlite3.Row | None:
     tries = [("id", to_id(ref))]
     if is_url(ref):
         tries = [("url", ref.partition("#")[0]), ("id", f"{host_of(ref)}/{to_id(ref)}"), *tries, ("url", ref)]
-    for column, value in tries:
-        if row := db.execute(f"SELECT * FROM threads WHERE {column} = ?", (value,)).fetchone():
+    for column, value in tries:  # a saved page may share its URL with the thread itself
+        if row := db.execute(f"SELECT * FROM threads WHERE {column} = ? ORDER BY kind = 'page'", (value,)).fetchone():
             return row  # type: ignore[no-any-return]
     return None
 
