@@ -106,7 +106,8 @@ class KnowledgeBase:
         if thread is None:
             raise NotFoundError(f"{id_or_url!r} is not in this home; use an id or URL that a search shows.")
         outcome = resolve(thread, self._store.get)
-        values = {each.name: getattr(thread, each.name) for each in fields(thread)} | {"fix_url": outcome.fix_url}
+        values = {each.name: getattr(thread, each.name) for each in fields(thread)}
+        values["fix_url"] = outcome.fix_url
         return ResolvedThread(**values, resolution=outcome.resolution, answer=outcome.answer)
 
     def threads(self, repo: str | None = None) -> Iterator[Thread]:

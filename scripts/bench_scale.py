@@ -20,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 from benchmark_homes import arguments, load_tasks, open_home
-from measuring import KB, latencies, run_process, seconds
+from measuring import KB, latencies, run_process
 
 from kb import KnowledgeBase, Thread
 from kb.home import Settings

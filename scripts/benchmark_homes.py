@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kb import KnowledgeBase, Thread
-from kb.home import Settings
 from kb.evaluation.tasks import SearchTask, read_rows, search_tasks, short_forms
+from kb.home import Settings
 from kb.indexing import index
 from kb.indexing.arrays import Array
 from kb.indexing.encoder import Encoder, open_encoder

@@ -107,7 +107,7 @@ def collect(data: Path, homes: Path) -> list[Examples]:
     tasks = {name: load_tasks(data, name) for name in CORPORA}
     rust, weex = tasks["rust"], tasks["weex"]
     lines = in_form([task for task in rust if task.has_error], "error line")
-    # The weights say how much each kind of query counts: roughly by how many tasks it has, and how sound their labels are.
+    # Each kind of query counts roughly by how many tasks it has, and how sound their labels are.
     labelled = {
         "rust": [(rust, 1), (in_form(rust, "title"), 0.4), (lines, 0.3), (untitled(rust), 0.4)],
         "paddle": [(tasks["paddle"], 0.25), (in_form(tasks["paddle"], "error line"), 0.1)],

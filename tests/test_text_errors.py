@@ -25,7 +25,10 @@ LOGS = {
     ),
     "message on the next line": (TRACEBACK + "RuntimeError:\nweights are missing", "RuntimeError: weights are missing"),
     "no message": (TRACEBACK + "AssertionError", "AssertionError"),
-    "module's exception": (TRACEBACK + "socket.gaierror: [Errno -2] Name unknown", "socket.gaierror: [Errno -2] Name unknown"),
+    "module's exception": (
+        TRACEBACK + "socket.gaierror: [Errno -2] Name unknown",
+        "socket.gaierror: [Errno -2] Name unknown",
+    ),
     "glog": (
         "I0101 10:00:00.000001 77 net.cc:10] starting\nF0101 10:00:01.000001 77 conv.cu:81] Check failed: n > 0\n"
         "*** Check failure stack trace: ***\n    @ 0x7f00aa11bb22 google::LogMessage::Fail()",
@@ -55,7 +58,10 @@ LOGS = {
         "Caused by: java.io.IOException: inner\n\tat a.C.read(C.java:9)",
         "java.io.IOException: inner",
     ),
-    "go": ("panic: assignment to entry in nil map\n\ngoroutine 1 [running]:\nmain.main()", "panic: assignment to entry in nil map"),
+    "go": (
+        "panic: assignment to entry in nil map\n\ngoroutine 1 [running]:\nmain.main()",
+        "panic: assignment to entry in nil map",
+    ),
     "rust": ("thread 'main' panicked at src/main.rs:2:5:\nno config found", "panicked at main.rs: no config found"),
     "node": ("Error: Cannot find module 'x'\n    at load (node:internal/loader:10:3)", "Error: Cannot find module 'x'"),
     "compiler, first of two": (
@@ -63,8 +69,11 @@ LOGS = {
         "error: 'foo' was not declared",
     ),
     "pip": ("Collecting x\nERROR: No matching distribution found for x", "No matching distribution found for x"),
-    "within a sentence": ("运行时报错ModuleNotFoundError: No module named 'cv2'", "ModuleNotFoundError: No module named 'cv2'"),
-}  # fmt: skip
+    "within a sentence": (
+        "运行时报错ModuleNotFoundError: No module named 'cv2'",
+        "ModuleNotFoundError: No module named 'cv2'",
+    ),
+}
 
 
 @pytest.mark.parametrize("fence", ["", "```"])

@@ -142,7 +142,7 @@ def index(
 def remove(ref: str, home: Path | None) -> None:
     """Take a thread or a repository out of the home.
 
-    ID is a thread's id or URL, or OWNER/REPO. Later imports and syncs leave a removed thread out.
+    ID is a thread's id or URL, or OWNER/REPO. Later builds and syncs leave a removed thread out.
     """
     place = Home.locate(home)
     if not place.exists():

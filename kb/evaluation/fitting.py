@@ -17,6 +17,7 @@ from kb.ranking.searcher import Searcher
 
 SCORE_PENALTY = 5e-3  # on standardised features; chosen by leaving whole projects out
 CONFIDENCE_PENALTY = 2e-4
+_UNJUDGED_VERBATIM = 0.8
 _JUDGED_RANKS = 3  # the confidence learns from the hits that a bot could post
 
 
@@ -81,7 +82,9 @@ def judged(examples: Sequence[Example], score: Array) -> tuple[Array, Array, Arr
     for example in examples:
         scores = Weights(score, np.zeros(len(CUES))).scores(example.evidence)
         best = np.argsort(-scores)[:_JUDGED_RANKS]
-        best = best if example.others_are_wrong else best[example.right[best]]
+        # Labels name one thread. Another that has the whole query's error word for word is unjudged, not wrong.
+        is_wrong = example.others_are_wrong & (example.evidence.verbatim[best] < _UNJUDGED_VERBATIM)
+        best = best[example.right[best] | is_wrong]
         rows.append(cues(example.evidence, scores)[best])
         labels.append(example.right[best])
         weights.append(np.full(len(best), example.weight))

@@ -87,7 +87,8 @@ WITH RECURSIVE
     SELECT tail, 1 FROM tails
     UNION ALL
     SELECT tail, size + 1 FROM heads WHERE size < length(tail) AND EXISTS (
-      SELECT 1 FROM tokens WHERE token >= substr(tail, 1, size + 1) AND token < substr(tail, 1, size + 1) || char(1114111)
+      SELECT 1 FROM tokens
+      WHERE token >= substr(tail, 1, size + 1) AND token < substr(tail, 1, size + 1) || char(1114111)
     )
   )
 SELECT token, id, merges FROM tokens WHERE token IN (SELECT substr(tail, 1, size) FROM heads)

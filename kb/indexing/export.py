@@ -1,8 +1,11 @@
 """Exporting the model as the query encoder, which needs no torch and loads in a fraction of the time."""
 
+import errno
 import io
 import json
 import logging
+import os
+import shutil
 import warnings
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,8 @@ from kb.indexing.embedder import prompt_of
 from kb.indexing.encoder import GRAPH, PROBES, SETTINGS, OnnxEncoder, agrees
 
 log = logging.getLogger(__name__)
+
+_NEARLY_FULL_BYTES = 20_000_000
 
 
 class _GivenRows(torch.nn.Module):  # type: ignore[misc]
@@ -90,7 +95,9 @@ def write_encoder(folder: Path, model: Any, name: str) -> None:
             raise ValueError("its vectors differ from the model's")
     except OSError:
         raise
-    except Exception as error:  # exporters raise anything
+    except Exception as error:  # exporters raise anything, also for a full disk
+        if shutil.disk_usage(folder).free < _NEARLY_FULL_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder)) from error
         reason = str(error).partition("\n")[0][:160]
         log.warning("The model does not export to ONNX (%s), so each search will start slowly.", reason)
         for path in folder.iterdir():

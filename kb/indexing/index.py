@@ -74,7 +74,7 @@ class Index:
     def dense(self) -> Dense | None:
         """Waits for the vector side. None for an index of keywords alone."""
         try:
-            return self._dense and self._dense.result()
+            return self._dense.result() if self._dense else None
         except (ModelError, DamagedIndexError):
             raise
         except Exception as error:  # FAISS, ONNX Runtime and SQLite each have their own for a bad file
@@ -92,16 +92,16 @@ class Index:
 
     def frequencies(self, terms: Array) -> Array:
         """In how many threads each term stands."""
-        return self._frequencies.take(counter_of(terms))
+        return np.asarray(self._frequencies.take(counter_of(terms)))
 
     @cached_property
     def _idf_by_frequency(self) -> Array:
         count = self.manifest.threads
-        return (np.log((count + 1.5) / (np.arange(count + 1) + 1.0)) / np.log(count + 2.0)).astype(np.float32)
+        return np.asarray(np.log((count + 1.5) / (np.arange(count + 1) + 1.0)) / np.log(count + 2.0), np.float32)
 
     def idf(self, terms: Array) -> Array:
         """From 0 for a term of every thread to 1 for a term of none, whatever the corpus's size."""
-        return self._idf_by_frequency.take(self.frequencies(terms), mode="clip")
+        return np.asarray(self._idf_by_frequency.take(self.frequencies(terms), mode="clip"))
 
     def keyword_scores(self, terms: Array, weights: Array) -> Array:
         return np.concatenate([segment.scores(terms, weights) for segment in self._segments])

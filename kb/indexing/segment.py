@@ -27,7 +27,7 @@ def write_segment(folder: Path, rows: Rows) -> None:
     packed.sort()
     terms = (packed >> np.uint64(24)).astype(np.uint32)
     starts = np.flatnonzero(np.concatenate([[len(terms) > 0], terms[1:] != terms[:-1]]))
-    inverted = {
+    inverted: dict[str, Array] = {
         "vocabulary": terms[starts],
         "posting_offsets": np.append(starts, len(terms)).astype(np.uint32),
         "posting_rows": (packed >> np.uint64(8)).astype(np.uint16),

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from kb.errors import KbError
@@ -42,6 +44,19 @@ def _serve(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """A worker that starts in here inherits the hold, so Ctrl-C cannot catch it before `_serve`."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class LocalWorkers:
     def __init__(self, device: str) -> None:
         self._device = device
@@ -59,7 +74,8 @@ class LocalWorkers:
         try:
             with loky.ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(),)) as pool:
                 for chunk in chunks:
-                    waiting.append(pool.submit(analyse, chunk))
+                    with _ctrl_c_held():
+                        waiting.append(pool.submit(analyse, chunk))
                     if len(waiting) > 2 * size:
                         yield waiting.popleft().result()
                 yield from (future.result() for future in waiting)

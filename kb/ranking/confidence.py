@@ -16,6 +16,7 @@ CUES = (
     "likeness",
     "error_words",
     "error_line",
+    "verbatim",
     "query_size",
     "pool_size",
 )
@@ -33,6 +34,7 @@ def cues(evidence: Evidence, scores: Array) -> Array:
         "margin": np.tanh((scores - rival) / 2),
         "margin_over_crowd": np.tanh((scores - crowd) / _MAX_MARGIN),
         "likeness": evidence.likeness,
+        "verbatim": evidence.verbatim,
         "query_size": np.log(evidence.query_mass + 0.1),
         "pool_size": np.log(evidence.pool + 10),
     }

@@ -14,11 +14,13 @@ from kb.indexing.terms import CODE, COMMENT, COMMENT_ERROR, ERROR, MAIN_ERROR, O
 from kb.ranking.overlap import Overlap
 from kb.ranking.query import Query
 from kb.request import Request
+from kb.text.errors import Strength
 
 _ERRORS = MAIN_ERROR | ERROR
 _REPLIES = COMMENT | COMMENT_ERROR
 _ANYWHERE = OPENING | _REPLIES
 _SHORT_MASS = 6.0  # of a query that counts as half short: some fifteen words
+_SPECIFIC_PAIRS = 4  # an error of fewer than five words has too many causes
 _DAY = 86_400
 
 # The scorer's features, under the signal that `--explain` and the ablation name them by.
@@ -41,6 +43,9 @@ class Evidence:
     rows: Array
     values: Array  # a row for each candidate, a column for each of FEATURES
     likeness: Array  # of the two whole texts, each way
+    verbatim: (
+        Array  # near 1 where the query is a specific error and little else, and the candidate has it word for word
+    )
     query_mass: float  # how much the query says
     pool: int  # how many threads passed the filters
 
@@ -62,6 +67,12 @@ def _age(index: Index, rows: Array, request: Request) -> Array:
     return np.asarray(np.log1p((request.before.timestamp() - index.created[rows]) / _DAY))
 
 
+def _verbatim(query: Query, overlap: Overlap) -> Array:
+    specific = min(1.0, overlap.query_pairs(MAIN_ERROR) / _SPECIFIC_PAIRS) * (query.report.strength == Strength.CAUSE)
+    error = overlap.coverage(MAIN_ERROR, TITLE | _ERRORS, pairs=True, smoothing=1e-6)
+    return np.asarray(specific * error**4 * overlap.coverage(OPENING, OPENING, smoothing=1e-6) ** 2)
+
+
 def compare(
     index: Index, query: Query, request: Request, rows: Array, pool: int, dense: Dense | None, vector: Array | None
 ) -> Evidence:
@@ -71,7 +82,7 @@ def compare(
     short = 1 / (1 + overlap.query_mass(OPENING) / _SHORT_MASS)
     has_error = bool(query.flags & HAS_ERROR)
     meaning = _meaning(index, rows, dense, vector)
-    other_language = (index.flags[rows] ^ query.flags) & CHINESE > 0
+    other_language = ((index.flags[rows] ^ query.flags) & CHINESE > 0) * overlap.query_share(query.spoken)
     headline_words = np.sqrt(overlap.coverage(headline, _ANYWHERE))
     length = np.log1p(overlap.mass(OPENING))
     features = {
@@ -96,4 +107,6 @@ def compare(
         "age": _age(index, rows, request) * short,
     }
     values = np.stack([features[name] for name in FEATURES], axis=1).astype(np.float64)
-    return Evidence(rows, values, overlap.cosine(OPENING, OPENING), overlap.query_mass(OPENING), pool)
+    return Evidence(
+        rows, values, overlap.cosine(OPENING, OPENING), _verbatim(query, overlap), overlap.query_mass(OPENING), pool
+    )

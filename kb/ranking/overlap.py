@@ -4,7 +4,7 @@ import numpy as np
 
 from kb.indexing.arrays import Array
 from kb.indexing.index import Index
-from kb.indexing.terms import KIND_SHIFT, Kind, Terms
+from kb.indexing.terms import KIND_SHIFT, OPENING, Kind, Terms
 
 _PAIR_WEIGHT = 0.5
 _SMOOTHING = 0.3  # about one fairly rare word: keeps a match of next to nothing from counting as complete
@@ -44,13 +44,21 @@ class Overlap:
     def query_mass(self, fields: int) -> float:
         return float(self._weights(fields).sum())
 
+    def query_share(self, terms: Array) -> float:
+        """How much of the query the masked terms are."""
+        weights = self._weights(OPENING)
+        return float(weights[terms].sum() / (weights.sum() or 1))
+
+    def query_pairs(self, fields: int) -> int:
+        return int(np.count_nonzero((self._kinds == Kind.PAIR) & (self._fields & fields > 0)))
+
     def mass(self, fields: int) -> Array:
         return np.asarray(np.einsum("cf,f->c", self._mass, 1.0 * (_ALL_FIELDS & fields > 0)))
 
-    def coverage(self, ours: int, theirs: int, *, pairs: bool = False) -> Array:
+    def coverage(self, ours: int, theirs: int, *, pairs: bool = False, smoothing: float = _SMOOTHING) -> Array:
         """How much of the query's fields `ours` stands in the candidate's fields `theirs`."""
         weights = self._weights(ours, pairs)
-        return np.asarray(self._shared(weights, theirs) / (weights.sum() + _SMOOTHING))
+        return np.asarray(self._shared(weights, theirs) / (weights.sum() + smoothing))
 
     def cosine(self, ours: int, theirs: int) -> Array:
         weights = self._weights(ours)

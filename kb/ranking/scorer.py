@@ -1,4 +1,4 @@
-"""The fitted weights that turn evidence into a score and a confidence. `scripts/fit_ranking.py` remakes the shipped ones."""
+"""The weights that turn evidence into a score and a confidence. `scripts/fit_ranking.py` fits the shipped ones."""
 
 import json
 from collections.abc import Mapping

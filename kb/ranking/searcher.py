@@ -72,7 +72,7 @@ class Searcher:
         if problem := manifest.mismatch(splitter.name):
             raise StorageError(problem)
         try:
-            previous = self._opened and self._opened.index
+            previous = self._opened.index if self._opened else None
             index = Index(self._home, manifest, self._device or settings.device, previous)
         except (FileNotFoundError, ValueError, EOFError) as error:
             raise DamagedIndexError(self._home.index) from error
@@ -111,7 +111,7 @@ class Searcher:
             evidence = compare(index, query, request, rows, int(allowed.sum()), dense, vector) if len(rows) else None
         except (IndexError, MemoryError) as error:  # offsets that point outside their arrays
             raise DamagedIndexError(self._home.index) from error
-        return Found(opened, query, evidence, dense and index.manifest.model, notes)
+        return Found(opened, query, evidence, index.manifest.model if dense else None, notes)
 
     @staticmethod
     def _dense(opened: Opened, notes: list[Note]) -> Dense | None:

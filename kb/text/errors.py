@@ -15,9 +15,10 @@ class Strength(IntEnum):
 
 # A quick test that every error line passes, to spare most lines the patterns below.
 CUE = re.compile(
-    r"err|exception|fail|fatal|panic|abort|assert|fault|sig[a-z]{3}|signal|exit|kill|not |no |n't|cannot|unable|undefined"
-    r"|unresolved|denied|refused|invalid|illegal|warn|hint|what\(|termin|memory|overflow|core d|timed? ?out|interrupt"
-    r"|_status_|notmet|stopiter|out of|free|错|失败|异常|无法|不能|找不到|没有那|不是内部|杀死|放弃|不足|拒绝|非法|崩溃"
+    r"err|exception|fail|fatal|panic|abort|assert|fault|sig[a-z]{3}|signal|exit|kill|not |no |n't|cannot|unable"
+    r"|undefined|unresolved|denied|refused|invalid|illegal|warn|hint|what\(|termin|memory|overflow|core d"
+    r"|timed? ?out|interrupt|_status_|notmet|stopiter|out of|free"
+    r"|错|失败|异常|无法|不能|找不到|没有那|不是内部|杀死|放弃|不足|拒绝|非法|崩溃"
 )
 
 _EXCEPTION = (
@@ -45,7 +46,8 @@ SYMPTOMS = {
     r"|(段错误|核心已转储|已杀死|已放弃|非法指令|总线错误)",
     "exit_code": r"(?i:\bexit(?:ed with)?[ _]?(?:code|status) ?[:=]? ?-?[1-9]|\bsignal:? \d)|退出代?码",
     "system": r"No such file or directory|command not found|Permission denied|Connection refused|No space left"
-    r"|Cannot allocate memory|[Oo]ut of memory|is not recognized as|没有那个文件|不是内部或外部命令|找不到指定的|拒绝访问|[内显]存不足",
+    r"|Cannot allocate memory|[Oo]ut of memory|is not recognized as"
+    r"|没有那个文件|不是内部或外部命令|找不到指定的|拒绝访问|[内显]存不足",
     "hint": r"^\[Hint: |^terminate called|^npm (?:ERR!|error) ",
     "stated": r"^(?:[\w.-]+: )?(?:Failed to|Unable to|Could not|Couldn't|Cannot|Can't|FAILED:) \w",
 }
@@ -53,13 +55,15 @@ SYMPTOMS = {
 _WRAPPER = re.compile(
     r"aborting due to|could not compile|unexpected (?:failure|panic)|Box<Any>|explicit failure|^make(?:\[\d+\])?: \*"
     r"|ChildFailedError|returned non-zero exit|ld returned|subprocess-exited-with-error|Command errored out"
-    r"|C\+\+ Call ?[Ss]tacks|Check failure stack|(?:Pod|Container|[Bb]uild|root task) failed|ABORT!!!|A complete log|KeyboardInterrupt"
+    r"|C\+\+ Call ?[Ss]tacks|KeyboardInterrupt"
+    r"|Check failure stack|(?:Pod|Container|[Bb]uild|root task) failed|ABORT!!!|A complete log"
     r"|(?:[Cc]ommand|linking with) .{0,200}failed(?: with|:) (?:exit|error|code)",
 )
 _WARNING = re.compile(r"\b(\w*Warning: |warning: )")
 # Source code and measurements mention errors without being one.
 _NOT_AN_ERROR = re.compile(
-    r"(?:-*> *)?(?:\d+ +)?(?:raise|except|catch|throw|class|def|if|elif|return|import|from|assert|print|//|#include)[ (]"
+    r"(?:-*> *)?(?:\d+ +)?(?:raise|except|catch|throw|class|def|if|elif|return|import|from|assert|print"
+    r"|//|#include)[ (]"
     r"|Error Message Summary|Traceback|During handling|The above exception|\[TimeInfo"
     r"|[\w.]+ = .{0,300}# "
     r"|.{0,200}?(?i:error|exception)s? ?[:=] ?(?:\d*\.\d+|0\b|None|null)"
@@ -73,7 +77,8 @@ FRAMES = {
     "notebook": r"(?:File )?\S*[\\/]([\w.-]+\.py)(?::\d+,?)? in ([\w.<>]+)",
     "java_node": r"at (?:async |new )?([\w$.<>/]+)(?: \[as \w+\])? ?\((?:.*[\\/])?([\w.$ <>-]*)(?::\d+)*\)|at \S+:\d+",
     "glog": r"(?:PC: )?@ +(?:0x[0-9a-f]+|\(nil\)) +([^\s(]*)",
-    "numbered": r"(?:frame )?#?\d{1,3}:? +(?:\S+ +)?0x[0-9a-f]+p? +(?:- |in )?([^(]*)|(?:frame )?#?\d{1,3}:? +(?:void |std::\S+ )?([\w<>]+::[\w:<>~]+)",  # noqa: E501
+    "numbered": r"(?:frame )?#?\d{1,3}:? +(?:\S+ +)?0x[0-9a-f]+p? +(?:- |in )?([^(]*)"
+    r"|(?:frame )?#?\d{1,3}:? +(?:void |std::\S+ )?([\w<>]+::[\w:<>~]+)",
     "go": r"((?:[\w.-]+/)*\w+\.[\w.()*]+)\((?:0x[0-9a-f, x{}?.]*|\.\.\.)\)$|\S*/([\w.-]+\.go):\d+(?: \+0x\w+)?$",
     "library": r"\S*/([\w.+-]+\.so)[\d.]*\((\w*)\+?\w*\) ?\[0x",
 }

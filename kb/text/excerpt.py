@@ -8,7 +8,7 @@ _DIGITS = dict.fromkeys(range(ord("0"), ord("9") + 1))
 
 
 def excerpt(text: str) -> str:
-    """At most `MAX_CHARS`: the start, the end, and the strongest errors with their surroundings, wherever they stand."""
+    """At most `MAX_CHARS`: the start, the end, and the strongest errors in context, wherever they stand."""
     if len(text) <= MAX_CHARS:
         return text
     from kb.text.errors import CUE, find_error

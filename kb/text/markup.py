@@ -13,7 +13,8 @@ _FIELD = (
     r"(?:bug |problem |issue |feature )?descri(?:ption|be (?:the|your) \w+)|summary|(?:steps |how )?to reproduce"
     r"|reproduc\w+(?: steps| code)?|(?:expected|actual|current) (?:behaviou?r|results?|output)|environment"
     r"|(?:system|environment|version) info\w*|additional \w+(?: information)?|screenshots?|versions?|meta|checklist"
-    r"|(?:问题|需求|bug|任务|功能) ?(?:描述|确认)|(?:复现|重现)(?:步骤|环境|信息|代码)|(?:版本|环境|系统|运行|报错|错误|、)+(?:信息|环境|日志)"
+    r"|(?:问题|需求|bug|任务|功能) ?(?:描述|确认)|(?:复现|重现)(?:步骤|环境|信息|代码)"
+    r"|(?:版本|环境|系统|运行|报错|错误|、)+(?:信息|环境|日志)"
     r"|(?:期望|预期|实际)(?:结果|行为)|其他补充信息"
 )
 TEMPLATE_LINES = {

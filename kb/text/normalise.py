@@ -43,7 +43,7 @@ RULES = {
     "folders": (
         r"(?<![\w.@+#~:\\/-])(?:[A-Za-z]:|~|\.\.?|[\w.@+-]+(?=[\\/][\w.@+-]+[\\/.]))?(?:[\\/]+[\w.@+#-]+(?=[\\/]))*[\\/]+(?=[\w.])",
         " ",
-    ),  # noqa: E501
+    ),
     "line_number": (r"(?<=[A-Za-z>])(?::\d+){1,2}(?:: \d+:\d+)?\b|(?<=[a-z])\(\d+(?:,\d+)?\)(?=:)|\b[Ll]ine:? \d+", ""),
     "time": (rf"\b{_DATE}(?:[ T]{_CLOCK})?|\b{_CLOCK}|(?<!-)\b1[4-9]\d{{8}}\b", " "),
     # Windows status codes such as 0xC0000005 identify an error; other long hexadecimal numbers are addresses.
@@ -51,9 +51,10 @@ RULES = {
     "uuid": (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", " "),
     "hash": (r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{8,}\b|::h[0-9a-f]{16}\w*", " "),
     "process": (
-        r"\b(?:PID|TID|[Pp]id|[Rr]ank|GPU|[Pp]rocess)(?:\(s\))?[ :=]{1,2}\d+\b|\b\d+ (?=Segmentation|Abort|Killed|段错误)",
+        r"\b(?:PID|TID|[Pp]id|[Rr]ank|GPU|[Pp]rocess)(?:\(s\))?[ :=]{1,2}\d+\b"
+        r"|\b\d+ (?=Segmentation|Abort|Killed|段错误)",
         " ",
-    ),  # noqa: E501
+    ),
     "gpu_thread": (r"\b(?:block|thread): \[\d+,\d+,\d+\],?", " "),
     "amount": (r"\b\d+(?:\.\d+)? ?(?:[KMGT]i?B|[km]b|bytes|ms)\b|(?<![\w.])\d+\.\d{3,}(?:e-?\d+)?(?![\w.])", " "),
 }
