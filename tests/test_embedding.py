@@ -48,7 +48,10 @@ def test_vectors_cross_languages(built_home):
         assert base.status()["index"]["state"] == "ready"
 
 
-def test_a_search_imports_no_torch_and_opens_no_socket(built_home):
+def test_a_search_imports_no_torch_and_tells_nobody(built_home, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.delenv("CI", raising=False)
     script = (
         "import sys; sys.addaudithook(lambda event, _: event.startswith('socket.') and print(event))\n"
         "from kb import KnowledgeBase\n"
@@ -56,6 +59,7 @@ def test_a_search_imports_no_torch_and_opens_no_socket(built_home):
     )
     done = subprocess.run([sys.executable, "-c", script, built_home], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("acme/trainer#3 False\n", "")
+    assert not list(tmp_path.iterdir())  # where ONNX Runtime's telemetry would queue its reports
 
 
 def test_the_query_encoder_agrees_with_the_model(model, encoder_folder):

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from kb.indexing.arrays import Array, map_array
 
 GRAPH, SETTINGS = "graph.onnx", "encoder.json"
 _MAX_THREADS = 4  # one short text gains nothing from more
+_NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
+_import_lock = threading.Lock()
 
 # Model-written texts of all lengths. Their vectors tell one model from another, check the export, and stand in for
 # the corpus's mean vector while a home is small.
@@ -51,12 +53,24 @@ def model_changed(name: str) -> ModelError:
     return ModelError(f"The model {name} is no longer the one that built this index; run `kb index --rebuild`.")
 
 
+def onnx_runtime() -> Any:
+    """The module, without the usage reports that it would send to its maker. It reads the setting only on import."""
+    with _import_lock:
+        was_unset = _NO_TELEMETRY not in os.environ
+        os.environ.setdefault(_NO_TELEMETRY, "1")
+        try:
+            import onnxruntime
+        finally:
+            if was_unset:
+                del os.environ[_NO_TELEMETRY]
+    return onnxruntime
+
+
 class OnnxEncoder:
     def __init__(self, folder: Path) -> None:
-        import onnxruntime
-
         from kb.indexing.bpe import QuickTokenizer
 
+        onnxruntime = onnx_runtime()
         self._prompts = json.loads((folder / SETTINGS).read_bytes())["prompts"]
         self._tokenizer = QuickTokenizer(folder)
         self._table = map_array(folder, "tokens")

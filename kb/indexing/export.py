@@ -16,7 +16,7 @@ import torch
 from kb.indexing.arrays import save_arrays
 from kb.indexing.bpe import save_tokenizer
 from kb.indexing.embedder import prompt_of
-from kb.indexing.encoder import GRAPH, PROBES, SETTINGS, OnnxEncoder, agrees
+from kb.indexing.encoder import GRAPH, PROBES, SETTINGS, OnnxEncoder, agrees, onnx_runtime
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +68,7 @@ def _trace(model: Any, table: Any) -> bytes:
 
 
 def _export(folder: Path, model: Any) -> None:
-    import onnxruntime
-
+    onnxruntime = onnx_runtime()
     table = model[0].auto_model.get_input_embeddings()
     with torch.no_grad():
         save_arrays(folder, {"tokens": table(torch.arange(table.num_embeddings)).half().numpy()})
