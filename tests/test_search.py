@@ -137,8 +137,9 @@ def test_duplicates_fold_into_their_original(duplicated):
 
 
 def test_filters_test_the_thread_that_matched(duplicated):
-    assert "acme/trainer#10" not in ids(duplicated.search(NCCL, exclude=["acme/trainer#11", "acme/trainer#12"]))
-    assert duplicated.search(NCCL, since="2024-06-15")[0].duplicates == ("acme/trainer#12",)
+    assert not duplicated.search("watchdog", exclude=["acme/trainer#11", "acme/trainer#12"])
+    [hit] = duplicated.search("watchdog", since="2024-06-15")
+    assert (hit.id, hit.duplicates) == ("acme/trainer#10", ("acme/trainer#12",))
 
 
 @pytest.mark.parametrize("filters", [{"before": "2024-06-01"}, {"exclude": ["acme/trainer#10"]}])

@@ -10,14 +10,13 @@ from kb.evaluation.tasks import SearchTask
 from kb.ids import to_id
 from kb.indexing.arrays import Array, offsets_of
 from kb.indexing.terms import name_of
-from kb.ranking.confidence import CUES, cues
+from kb.ranking.confidence import CUES, VERBATIM, cues
 from kb.ranking.features import Evidence
 from kb.ranking.scorer import Weights
 from kb.ranking.searcher import Searcher
 
 SCORE_PENALTY = 5e-3  # on standardised features; chosen by leaving whole projects out
 CONFIDENCE_PENALTY = 2e-4
-_UNJUDGED_VERBATIM = 0.8
 _JUDGED_RANKS = 3  # the confidence learns from the hits that a bot could post
 
 
@@ -83,7 +82,7 @@ def judged(examples: Sequence[Example], score: Array) -> tuple[Array, Array, Arr
         scores = Weights(score, np.zeros(len(CUES))).scores(example.evidence)
         best = np.argsort(-scores)[:_JUDGED_RANKS]
         # Labels name one thread. Another that has the whole query's error word for word is unjudged, not wrong.
-        is_wrong = example.others_are_wrong & (example.evidence.verbatim[best] < _UNJUDGED_VERBATIM)
+        is_wrong = example.others_are_wrong & (example.evidence.verbatim[best] < VERBATIM)
         best = best[example.right[best] | is_wrong]
         rows.append(cues(example.evidence, scores)[best])
         labels.append(example.right[best])

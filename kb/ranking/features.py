@@ -47,7 +47,7 @@ class Evidence:
         Array  # near 1 where the query is a specific error and little else, and the candidate has it word for word
     )
     query_mass: float  # how much the query says
-    pool: int  # how many threads passed the filters
+    is_vague: bool  # a word or two name a subject, not a problem
 
     def column(self, name: str) -> Array:
         return self.values[:, FEATURES.index(name)]
@@ -74,7 +74,7 @@ def _verbatim(query: Query, overlap: Overlap) -> Array:
 
 
 def compare(
-    index: Index, query: Query, request: Request, rows: Array, pool: int, dense: Dense | None, vector: Array | None
+    index: Index, query: Query, request: Request, rows: Array, dense: Dense | None, vector: Array | None
 ) -> Evidence:
     overlap = Overlap(index, query.terms, rows)
     # What the asker would say in one line.
@@ -107,6 +107,5 @@ def compare(
         "age": _age(index, rows, request) * short,
     }
     values = np.stack([features[name] for name in FEATURES], axis=1).astype(np.float64)
-    return Evidence(
-        rows, values, overlap.cosine(OPENING, OPENING), _verbatim(query, overlap), overlap.query_mass(OPENING), pool
-    )
+    likeness, is_vague = overlap.cosine(OPENING, OPENING), overlap.query_pairs(OPENING) < 2
+    return Evidence(rows, values, likeness, _verbatim(query, overlap), overlap.query_mass(OPENING), is_vague)

@@ -15,6 +15,7 @@ from kb.ranking.features import FEATURES, SIGNALS, Evidence
 from kb.store import Store
 
 CONFIDENT = 0.65  # what a bot may post; docs/benchmarks.md has the precision and coverage that it gives
+_VAGUE_SHARE = 0.5  # of its confidence that a vague query keeps, so that it is never confident
 SHIPPED = Path(__file__).with_name("weights.json")
 TUNED = "tuned"  # the store's records of `kb tune`, by `weights_name`
 
@@ -47,7 +48,7 @@ class Weights:
         chances = 1 / (1 + np.exp(-cues(evidence, scores) @ self.confidence))
         order = np.lexsort((-chances, -scores))
         chances[order] = np.minimum.accumulate(chances[order])
-        return np.asarray(chances.round(3))
+        return np.asarray((chances * (_VAGUE_SHARE if evidence.is_vague else 1)).round(3))
 
     def explain(self, evidence: Evidence, place: int) -> dict[str, float]:
         """What each signal gave this candidate beyond the average one."""

@@ -108,7 +108,7 @@ class Searcher:
         try:
             allowed = allowed_rows(index, self._store, request)
             rows = find_candidates(index, query, dense, vector, allowed, request)
-            evidence = compare(index, query, request, rows, int(allowed.sum()), dense, vector) if len(rows) else None
+            evidence = compare(index, query, request, rows, dense, vector) if len(rows) else None
         except (IndexError, MemoryError) as error:  # offsets that point outside their arrays
             raise DamagedIndexError(self._home.index) from error
         return Found(opened, query, evidence, index.manifest.model if dense else None, notes)
