@@ -2,7 +2,7 @@
 
 import zlib
 
-from kb.answers.outcome import Outcome, may_have_answer, resolve
+from kb.answers.outcome import Outcome, may_have_answer, original_of, resolve
 from kb.answers.phrases import PHRASES_FILE
 from kb.answers.picker import WEIGHTS_FILE
 from kb.answers.pointers import duplicate_target
@@ -12,4 +12,4 @@ _DATA = PHRASES_FILE.read_text(encoding="utf-8") + WEIGHTS_FILE.read_text(encodi
 # The index records this, since what it knows of answers goes stale when the rules, phrases or weights change.
 VERSION = f"{_RULES}-{zlib.crc32(_DATA.encode()):08x}"
 
-__all__ = ["VERSION", "Outcome", "duplicate_target", "may_have_answer", "resolve"]
+__all__ = ["VERSION", "Outcome", "duplicate_target", "may_have_answer", "original_of", "resolve"]

@@ -1,7 +1,7 @@
 """A thread as turns: who spoke, which comments could be an answer, and how others took each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kb.answers.eligibility import FULL_ACCOUNT, SHORT_ACCOUNT, could_answer, is_probe
 from kb.answers.reading import HELPFUL, Reading, read
@@ -59,7 +59,8 @@ def turns_of(thread: Thread) -> list[Turn]:
         speaker, reading = person(comment.author), read(comment.body)
         by_asker = speaker is not None and speaker == asker
         if by_asker and "me_too" in reading.cues:
-            reading.result = reading.result or "fails"  # from the asker, "same error" means that nothing changed
+            # From the asker, "same error" means that nothing changed.
+            reading = replace(reading, result=reading.result or "fails")
         turn = Turn(comment, reading, speaker, by_asker, eligible=could_answer(reading, by_asker))
         turn.on_demand = bool(turns and "unsolved" in turns[-1].reading.cues and reading.cues & HELPFUL)
         if reading.result or (by_asker and "thanks" in reading.cues):

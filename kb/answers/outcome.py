@@ -35,7 +35,7 @@ def resolve(thread: Thread, lookup: Lookup, *, weights: Weights | None = None) -
         theirs = outcome.answer.evidence
         evidence = f"Borrowed: this thread {', which '.join(path)}. There, {theirs[0].lower()}{theirs[1:]}"
         outcome = replace(outcome, answer=replace(outcome.answer, evidence=evidence))
-    return replace(outcome, original=_original(thread, lookup))
+    return replace(outcome, original=original_of(thread, lookup))
 
 
 def may_have_answer(thread: Thread) -> bool:
@@ -52,7 +52,8 @@ def _held(pointer: Pointer, lookup: Lookup) -> Thread | None:
     return target if len(hosts) < 2 else None
 
 
-def _original(thread: Thread, lookup: Lookup) -> str | None:
+def original_of(thread: Thread, lookup: Lookup) -> str | None:
+    """The last held thread in its chain of duplicates."""
     chain = [thread.id]
     while len(chain) <= MAX_CHAIN and (pointer := duplicate_pointer(thread)):
         target = _held(pointer, lookup)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import groupby
 
 from kb.answers import phrases
@@ -14,6 +15,7 @@ MAX_BODY_CHARS = 20_000
 MAX_PROSE_CHARS = 1_600
 LOG_SIGN_CHARS = 400  # a code block that speaks of an error this early is a log
 BARE_LINK_WORDS = 12  # amid more, a link that nothing introduces is an aside
+REMEMBERED_COMMENTS = 4_096  # searches keep meeting the same threads, and each duplicate leads to its original
 WIDE_CHAR_WORDS = 0.5  # a Chinese word has about two characters
 
 HELPFUL = frozenset({"advice", "cause", "verdict", "fix", "found"})
@@ -56,7 +58,13 @@ def cues_in(*names: str) -> set[str]:
 
 
 def read(body: str) -> Reading:
-    parts = list(split_code(own_words(ends(body, MAX_BODY_CHARS))))
+    """The result is shared between callers, so it must not be changed."""
+    return _read(ends(body, MAX_BODY_CHARS))
+
+
+@lru_cache(REMEMBERED_COMMENTS)
+def _read(body: str) -> Reading:
+    parts = list(split_code(own_words(body)))
     words = split(ends("\n".join(part for is_code, part in parts if not is_code), MAX_PROSE_CHARS))
     clauses = list(clauses_of(words))
     reading = Reading(kinds={_block_kind(part) for is_code, part in parts if is_code}, mentions=words.mentions)

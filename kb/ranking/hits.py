@@ -1,11 +1,10 @@
 """From ranked rows to hits: load each thread, find its answer, and fold duplicates into their original."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kb.answers import Outcome, resolve
+from kb.answers import Outcome, original_of, resolve
 from kb.ids import to_id
 from kb.indexing.arrays import Array
 from kb.indexing.index import Index
@@ -49,11 +48,15 @@ class Gatherer:
             return None
         return None if before and thread.created_at and thread.created_at >= before else thread
 
-    def _match(self, place: int, row: int) -> Match | None:
+    def _thread(self, row: int) -> Thread | None:
+        """None for one that was removed since the build."""
         key = int(self._index.keys[row])
         _, thread = self._store.by_keys([key]).get(key, (0, None))
-        if thread is None or name_of(thread.id) != self._index.names[row]:
-            return None  # removed since the build
+        return thread if thread and name_of(thread.id) == self._index.names[row] else None
+
+    def _match(self, place: int, row: int) -> Match | None:
+        if (thread := self._thread(row)) is None:
+            return None
         outcome = resolve(thread, self._visible)
         own = Match(place, thread, thread, outcome)
         original = self._visible(outcome.original) if outcome.original else None
@@ -64,46 +67,36 @@ class Gatherer:
             theirs = replace(theirs, answer=outcome.answer, resolution=outcome.resolution)
         return Match(place, thread, original, theirs, [thread.id])
 
-    def _matches(self, rows: Array, order: Array) -> Iterator[Match]:
-        for place in order.tolist():
-            row = int(rows[place])
-            # A thread that its flag rules out need not be loaded, unless it is the best of all.
-            if self.best and self._request.resolved_only and self._index.flags[row] & UNRESOLVED:
-                continue
-            if match := self._match(place, row):
-                self.best = self.best or match
-                if not (self._request.resolved_only and match.is_unresolved):
-                    yield match
-
     def gather(self, rows: Array, scores: Array) -> list[Match]:
         """The best k, no thread twice."""
-        k = self._request.k
+        k, resolved_only = self._request.k, self._request.resolved_only
         order = np.lexsort((-self._index.keys[rows], -scores))
         found: dict[str, Match] = {}
-        for match in self._matches(rows, order):
-            if len(found) >= k:
-                last = list(found.values())[k - 1]
-                if scores[last.place] - scores[match.place] > TIE or len(found) >= k + _MAX_EXTRA_LOADS:
-                    break
-            self._fold(found, match)
+        floor = -np.inf
+        for place in order.tolist():
+            if scores[place] < floor or len(found) >= k + _MAX_EXTRA_LOADS:
+                break
+            # A thread that its flag rules out need not be loaded, unless it is the best of all.
+            if self.best and resolved_only and self._index.flags[rows[place]] & UNRESOLVED:
+                continue
+            match = self._match(place, int(rows[place]))
+            self.best = self.best or match
+            if match and not (resolved_only and match.is_unresolved):
+                first = found.setdefault(match.shown.id, match)
+                first.duplicates += [each for each in match.duplicates if each not in first.duplicates]
+                if first is match and len(found) == k:
+                    floor = scores[place] - TIE
         matches = sorted(found.values(), key=lambda match: -scores[match.place] - _tie_break(match))[:k]
-        self._list_duplicates({match.shown.id: match for match in matches}, rows, order)
+        self._list_duplicates({match.shown.id: match for match in matches}, rows[order])
         return matches
 
-    @staticmethod
-    def _fold(found: dict[str, Match], match: Match) -> None:
-        first = found.setdefault(match.shown.id, match)
-        first.duplicates += [each for each in match.duplicates if each not in first.duplicates]
-
-    def _list_duplicates(self, found: dict[str, Match], rows: Array, order: Array) -> None:
-        """Add the lower candidates that say they duplicate a hit."""
+    def _list_duplicates(self, found: dict[str, Match], ranked: Array) -> None:
+        """Add the lower candidates that duplicate a hit."""
         names = [name_of(each) for match in found.values() for each in (match.shown.id, *match.duplicates)]
-        ranked = rows[order]
         claiming = np.isin(self._index.originals[ranked], names) & ~np.isin(self._index.names[ranked], names)
-        for place in order[claiming][:_MAX_EXTRA_LOADS].tolist():
-            match = self._match(place, int(rows[place]))
-            if match and match.shown.id in found:
-                self._fold(found, match)
+        for thread in filter(None, map(self._thread, ranked[claiming][:_MAX_EXTRA_LOADS].tolist())):
+            if match := found.get(original_of(thread, self._visible) or ""):
+                match.duplicates.append(thread.id)
 
 
 def _tie_break(match: Match) -> float:
