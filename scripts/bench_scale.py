@@ -3,8 +3,8 @@
     python scripts/bench_scale.py DATA HOMES --threads 100000
     python scripts/bench_scale.py DATA HOMES --threads 1000000
 
-The threads are recombined from the real Paddle and Rust ones: one's title and first half, another's second half. Their
-vectors are not embedded but perturbed from the real ones, and put in the cache. Everything else is the real build.
+The threads are recombined from the real Paddle ones: one's title and first half, another's second half. Their vectors
+are not embedded but perturbed from the real ones, and put in the cache. Everything else is the real build.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from benchmark_homes import arguments, load_tasks, open_home
+from benchmark_homes import arguments, embedded_threads, load_tasks, open_home
 from measuring import KB, latencies, run_process
 
 from kb import KnowledgeBase, Thread
@@ -33,17 +33,6 @@ from kb.request import Request
 
 REPOS = 100
 SECOND_SHARE, NOISE = 0.5, 0.2  # of the other thread's vector, and of a random unit vector
-
-
-def real_threads(options: argparse.Namespace) -> tuple[list[Thread], np.ndarray]:
-    threads, vectors = [], []
-    for name in ("paddle", "rust"):
-        with open_home(options.data, options.homes, name) as base:
-            index = base._ready()._current().index
-            rows = np.flatnonzero(index.live)
-            threads += [thread for _, thread in base._store.by_keys(index.keys[rows].tolist()).values()]
-            vectors.append(index.vectors_of(index.dense(), rows))
-    return threads, np.concatenate(vectors)
 
 
 def recombined(real: list[Thread], parents: np.ndarray) -> Iterator[Thread]:
@@ -73,7 +62,8 @@ def fill_cache(base: KnowledgeBase, source: Path, vectors: np.ndarray, parents: 
 
 
 def make_home(options: argparse.Namespace, home: Path) -> None:
-    real, vectors = real_threads(options)
+    with open_home(options.data, options.homes, "paddle") as paddle:
+        real, vectors = embedded_threads(paddle)
     parents = np.random.default_rng(0).integers(len(real), size=(options.threads, 2))
     with KnowledgeBase.open(home, create=True) as base:
         base.add(recombined(real, parents))

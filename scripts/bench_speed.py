@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import peers
-from benchmark_homes import arguments, corpus_files, load_tasks, open_home, peer_indexes, raw_text
+from benchmark_homes import arguments, corpus_files, embedded_threads, load_tasks, open_home, raw_text
 from measuring import KB, latencies, run_process, seconds
 
 from kb import KnowledgeBase, Thread
@@ -34,9 +34,16 @@ def report_process(name: str, command: Sequence[object], runs: int) -> None:
     print(f"| {name} | {statistics.median(times):.3f} s | {max(peaks):.0f} MB |", flush=True)
 
 
+def peer_indexes(options: argparse.Namespace) -> tuple[Path, Path]:
+    """Filled with kb's vectors: a flat search takes as long whatever they hold, and their own take long to make."""
+    with KnowledgeBase.open(options.homes / "paddle") as base:
+        threads, vectors = embedded_threads(base)
+    return peers.prepare(options.homes, "timed", options.model, [raw_text(thread) for thread in threads], vectors)
+
+
 def cold(options: argparse.Namespace, threads: list[Thread]) -> None:
     home = ["--home", options.homes / "paddle"]
-    folders = peer_indexes(options.homes, "paddle", threads)
+    folders = peer_indexes(options)
     for language, query in QUERIES.items():
         report_process(f"kb search, {language}", [*KB, "search", query, *home], 9)
         for peer, folder in zip(("stock", "txtai"), folders, strict=True):
@@ -58,7 +65,7 @@ def cold(options: argparse.Namespace, threads: list[Thread]) -> None:
 
 def warm(options: argparse.Namespace, threads: list[Thread]) -> None:
     queries = [task.request.text for task in load_tasks(options.data, "paddle")]
-    stock, txtai = peer_indexes(options.homes, "paddle", threads)
+    stock, txtai = peer_indexes(options)
     with KnowledgeBase.open(options.homes / "paddle") as base:
         searches = {
             "kb": base.search,

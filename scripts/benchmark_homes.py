@@ -5,6 +5,8 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from kb import KnowledgeBase, Thread
 from kb.evaluation.tasks import SearchTask, read_rows, search_tasks, short_forms
 from kb.home import Settings
@@ -41,6 +43,15 @@ def open_home(data: Path, homes: Path, name: str) -> KnowledgeBase:
     return base
 
 
+def embedded_threads(base: KnowledgeBase) -> tuple[list[Thread], Array]:
+    """A built home's threads, and their vectors."""
+    index = base._ready()._current().index
+    rows = np.flatnonzero(index.live)
+    keys = index.keys[rows].tolist()
+    threads = base._store.by_keys(keys)
+    return [threads[key][1] for key in keys], index.vectors_of(index.dense(), rows)
+
+
 def load_tasks(data: Path, name: str) -> list[SearchTask]:
     return search_tasks(read_rows(data / "tasks" / f"{TASKS[name]}.jsonl"))
 
@@ -74,7 +85,6 @@ def raw_text(thread: Thread) -> str:
 
 def peer_indexes(homes: Path, name: str, threads: Sequence[Thread]) -> tuple[Path, Path]:
     """The stock and txtai indexes of a home, whose rows are the places in `threads`."""
-    import numpy as np
     import peers
 
     texts, model = [raw_text(thread) for thread in threads], Settings().model
