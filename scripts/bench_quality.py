@@ -10,6 +10,7 @@ import functools
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
@@ -145,8 +146,8 @@ def main() -> None:
                 [[r for r in mode if bool(r.task.relevant) == held] for mode in results],
             )
     firsts = [result for result in kb(bases["rust"], rust) if result.hits]
-    for low in (0, 0.2, 0.4, 0.6, 0.8):
-        band = [result.rank == 1 for result in firsts if low <= result.hits[0].confidence < low + 0.2]
+    for low, high in pairwise((0, 0.2, 0.4, 0.6, 0.8, np.inf)):
+        band = [result.rank == 1 for result in firsts if low <= result.hits[0].confidence < high]
         row(f"rust, confidence from {low}", len(band), f"{statistics.fmean(band):.2f} right")
 
     print("\nAblation: MRR among the candidates, refitted without the signal")
