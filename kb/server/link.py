@@ -68,10 +68,6 @@ def _exchange(host: str, port: int, secret: str, text: str, options: Mapping[str
             return None
         greeting.read()
         connection.sock.settimeout(ANSWER_SECONDS)
-        if len(text) > SENT_WHOLE_CHARS:
-            from kb.text.excerpt import excerpt
-
-            text = excerpt(text)
         headers = {"Authorization": f"Bearer {secret}", "Content-Type": "application/json"}
         connection.request("POST", "/search", json.dumps({"text": text, **options}).encode(), headers)
         reply = connection.getresponse()
@@ -84,5 +80,9 @@ def ask_server(home: Home, text: str, options: Mapping[str, Any]) -> Hits | None
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError):
         server = json.loads(_file(home).read_bytes())
         if server["home"] == _identity(home) and server["host"] in LOOPBACK:
+            if len(text) > SENT_WHOLE_CHARS:  # before connecting: the server closes a connection that idles meanwhile
+                from kb.text.excerpt import excerpt
+
+                text = excerpt(text)
             return _exchange(server["host"], server["port"], server["secret"], text, options)
     return None
