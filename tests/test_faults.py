@@ -80,7 +80,8 @@ def test_ctrl_c_during_a_build(home, tmp_path):
             process.wait(0.25)
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does: the workers get it too
         assert process.stdout.read() == ""
-    assert process.returncode == 130
+    # Alike to a shell. Python ends by the signal itself if it came inside an exec(), as while a dataclass is made.
+    assert process.returncode in (130, -signal.SIGINT)
     assert_intact(home)
 
 
