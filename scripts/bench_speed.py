@@ -25,7 +25,7 @@ from kb import KnowledgeBase, Thread
 from kb.home import Settings
 
 QUERIES = {"English": "RuntimeError: CUDA out of memory", "Chinese": "训练的时候显存不足，程序直接退出"}
-BUILD_SAMPLE = 2_000  # threads; the peers would need a quarter of an hour each for the whole corpus
+BUILD_SAMPLE, PEER_SAMPLE = 2_000, 200  # threads; the peers would need hours for the whole corpus
 
 
 def report_process(name: str, command: Sequence[object], runs: int) -> None:
@@ -77,19 +77,20 @@ def warm(options: argparse.Namespace, threads: list[Thread]) -> None:
 
 
 def build(options: argparse.Namespace, threads: list[Thread]) -> None:
-    """From nothing to a searchable index, with the model's loading and kb's export of the query encoder."""
+    """From nothing to a searchable index. Only kb pays for loading the model, and for exporting its query encoder."""
     sample = threads[:: len(threads) // BUILD_SAMPLE][:BUILD_SAMPLE]
-    texts = [raw_text(thread) for thread in sample]
-    peers.stock_model(options.model)  # so that nobody pays for importing torch
-    peers.stock_model.cache_clear()
+    texts = [raw_text(thread) for thread in sample[:: BUILD_SAMPLE // PEER_SAMPLE]]
+    peers.stock_model(options.model)
+    txtai = peers.new_txtai(options.model)
     with tempfile.TemporaryDirectory() as folder, KnowledgeBase.open(Path(folder, "kb"), create=True) as base:
         builds: dict[str, Callable[[], object]] = {
             "stock": lambda: peers.Stock.save(Path(folder, "stock"), texts, peers.encode(options.model, texts)),
-            "txtai": lambda: peers.new_txtai(options.model).index(texts),
+            "txtai": lambda: txtai.index(texts),
             "kb": lambda: (base.add(sample), base.build(model=options.model, device="cpu")),
         }
         for name, work in builds.items():
-            print(f"| build of {len(sample):,}, {name} | {len(sample) / seconds(work):.1f} threads/s |", flush=True)
+            count = len(sample if name == "kb" else texts)
+            print(f"| build of {count:,}, {name} | {count / seconds(work):.1f} threads/s |", flush=True)
 
 
 def full(options: argparse.Namespace, threads: list[Thread]) -> None:

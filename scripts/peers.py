@@ -90,17 +90,17 @@ class Stock:
         return {"BM25": by_keywords, "dense": by_vector, "fusion": sorted(fused, key=lambda row: -fused[row])}
 
 
+def _cut_short(embeddings: Any) -> Any:
+    """txtai's `maxlength` does not reach a sentence-transformers model, which would read whole logs for minutes."""
+    embeddings.model.model.max_seq_length = MAX_TOKENS
+    return embeddings
+
+
 def new_txtai(model: str) -> Any:
     from txtai import Embeddings
 
-    return Embeddings(
-        path=model,
-        method="sentence-transformers",
-        maxlength=MAX_TOKENS,
-        hybrid=True,
-        gpu=False,
-        faiss={"components": "IDMap,Flat"},
-    )
+    flat = {"components": "IDMap,Flat"}
+    return _cut_short(Embeddings(path=model, method="sentence-transformers", hybrid=True, gpu=False, faiss=flat))
 
 
 def save_txtai(folder: Path, model: str, texts: Sequence[str], vectors: np.ndarray) -> None:
@@ -119,7 +119,7 @@ def save_txtai(folder: Path, model: str, texts: Sequence[str], vectors: np.ndarr
 def load_txtai(folder: Path) -> Any:
     from txtai import Embeddings
 
-    return Embeddings().load(str(folder))
+    return _cut_short(Embeddings().load(str(folder)))
 
 
 def prepare(homes: Path, name: str, model: str, texts: Sequence[str], vectors: np.ndarray) -> tuple[Path, Path]:
