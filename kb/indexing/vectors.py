@@ -12,7 +12,7 @@ import numpy as np
 from kb.indexing.arrays import Array, map_array, save_arrays, top
 
 IVF_FROM_ROWS = 48_000
-_LISTS, _PROBES = 1024, 96
+_LISTS, _PROBES = 1024, 144
 _EXACT_UP_TO_ROWS = 1_500  # under a filter this narrow, scoring the allowed rows directly is cheaper, and exact
 _GPU_MAX_RESULTS = 2048
 _GPU_SCRATCH_BYTES = 256 << 20
