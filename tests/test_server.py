@@ -91,16 +91,15 @@ def test_only_loopback_names_are_served_without_a_token(client):
 
 
 def test_too_many_requests_at_once_are_turned_away(client):
-    def settles_at(status):
-        return any(client.get("/status").status_code == status or time.sleep(0.05) for _ in range(200))
-
+    head = b"POST /search HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n"
     with ExitStack() as stack:
         for _ in range(guard.MAX_REQUESTS):
-            upload = stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
-            upload.sendall(b"POST /search HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
-        assert settles_at(503)
+            upload = stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port), timeout=60))
+            upload.sendall(head)
+            assert upload.recv(100).startswith(b"HTTP/1.1 100")  # the body is awaited, so this one holds a place
+        assert client.get("/status").status_code == 503
         assert client.get("/healthz").status_code == 200
-    assert settles_at(200)
+    assert any(client.get("/status").is_success or time.sleep(0.05) for _ in range(200))
 
 
 def test_a_stalled_upload_gives_up_its_place(monkeypatch):
