@@ -15,6 +15,7 @@ from kb.home import Home
 from kb.results import Hits
 
 NO_CONFIDENT_HIT = 1
+SENT_WHOLE_CHARS = 200_000  # up to here, sending a text is quicker than loading the code that cuts it
 
 
 def find(path: Path | None, text: str, **options: Any) -> Hits:
@@ -23,6 +24,10 @@ def find(path: Path | None, text: str, **options: Any) -> Hits:
 
     home = Home.locate(path)
     with open_to_read(path) as base:
+        if len(text) > SENT_WHOLE_CHARS:  # before connecting: the server closes a connection that idles meanwhile
+            from kb.text.excerpt import excerpt
+
+            text = excerpt(text)
         if not is_empty(base):
             hits = ask_server(home, text, options)
             return base.search(text, **options) if hits is None else hits

@@ -18,7 +18,6 @@ CHALLENGE_HEADER, PROOF_HEADER = "x-kb-challenge", "x-kb-proof"
 LOOPBACK = ("127.0.0.1", "::1")
 GREETING_SECONDS = 0.5  # about what searching here would take instead
 ANSWER_SECONDS = 10.0
-SENT_WHOLE_CHARS = 200_000  # up to here, sending a text is quicker than loading the code that cuts it
 
 
 def _file(home: Home) -> Path:
@@ -80,9 +79,5 @@ def ask_server(home: Home, text: str, options: Mapping[str, Any]) -> Hits | None
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError):
         server = json.loads(_file(home).read_bytes())
         if server["home"] == _identity(home) and server["host"] in LOOPBACK:
-            if len(text) > SENT_WHOLE_CHARS:  # before connecting: the server closes a connection that idles meanwhile
-                from kb.text.excerpt import excerpt
-
-                text = excerpt(text)
             return _exchange(server["host"], server["port"], server["secret"], text, options)
     return None

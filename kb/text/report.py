@@ -168,7 +168,8 @@ def read_report(title: str, body: str) -> Report:
 
 def read_query(text: str) -> Report:
     """A query, or a page without a title. A first line that stands alone serves as the title."""
-    first, _, rest = plain(excerpt(text)).strip().partition("\n")
+    text = excerpt(text)
+    first, _, rest = plain(text).strip().partition("\n")
     if len(first) <= TITLE_CHARS and not rest.partition("\n")[0].strip() and not _FENCE.match(first):
         report = read_report(strip_markup(first), rest)
         if not rest or not (is_template(fold(first)) or find_frame(first) is not None):
