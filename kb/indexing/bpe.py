@@ -76,7 +76,8 @@ class QuickTokenizer:
             vocabulary = {token: number for token, number, _ in found}
         merges = sorted((rank, token[:cut], token[cut:]) for token, _, ways in found for rank, cut in json.loads(ways))
         pairs = [(left, right) for _, left, right in merges]
-        return models.BPE(vocabulary | self._added, pairs, ignore_merges=self._ignore_merges)
+        # No cache: the library keeps that of every model for as long as the thread lives, some kilobytes a search.
+        return models.BPE(vocabulary | self._added, pairs, ignore_merges=self._ignore_merges, cache_capacity=0)
 
 
 # Every token that is a substring of a piece. A substring is only extended while some token starts with it.
