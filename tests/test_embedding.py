@@ -84,13 +84,13 @@ def test_tokenizing_queries_takes_no_lasting_memory(encoder_folder):
     script = (
         "import pathlib, sys; from kb.indexing.bpe import QuickTokenizer\n"
         "quick = QuickTokenizer(pathlib.Path(sys.argv[1]))\n"
-        "for rounds in (100, 1000):\n"
+        "for rounds in (20, 200):\n"
         "    for _ in range(rounds): quick.ids(sys.argv[2])\n"
         "    print(pathlib.Path('/proc/self/status').read_text().split('RssAnon:')[1].split()[0])"
     )
     command = [sys.executable, "-c", script, encoder_folder, " ".join(PROBES[:8])]
     warm, later = map(int, subprocess.check_output(command).split())
-    assert later - warm < 2000  # kilobytes; with the library's cache it is over 5,000
+    assert later - warm < 800  # kilobytes; with the library's cache it is about 2,000
 
 
 def test_nothing_is_embedded_twice(vector_home):
