@@ -34,6 +34,10 @@ def report_process(name: str, command: Sequence[object], runs: int) -> None:
     print(f"| {name} | {statistics.median(times):.3f} s | {max(peaks):.0f} MB |", flush=True)
 
 
+def report_build(name: str, count: int, work: Callable[[], object]) -> None:
+    print(f"| build of {count:,}, {name} | {count / seconds(work):.1f} threads/s |", flush=True)
+
+
 def peer_indexes(options: argparse.Namespace) -> tuple[Path, Path]:
     """Filled with kb's vectors: a flat search takes as long whatever they hold, and their own take long to make."""
     with KnowledgeBase.open(options.homes / "paddle") as base:
@@ -80,17 +84,13 @@ def build(options: argparse.Namespace, threads: list[Thread]) -> None:
     """From nothing to a searchable index. Only kb pays for loading the model, and for exporting its query encoder."""
     sample = threads[:: len(threads) // BUILD_SAMPLE][:BUILD_SAMPLE]
     texts = [raw_text(thread) for thread in sample[:: BUILD_SAMPLE // PEER_SAMPLE]]
-    peers.stock_model(options.model)
+    peers.stock_model(options.model)  # cached, so that it is loaded before the clock starts
     txtai = peers.new_txtai(options.model)
     with tempfile.TemporaryDirectory() as folder, KnowledgeBase.open(Path(folder, "kb"), create=True) as base:
-        builds: dict[str, Callable[[], object]] = {
-            "stock": lambda: peers.Stock.save(Path(folder, "stock"), texts, peers.encode(options.model, texts)),
-            "txtai": lambda: txtai.index(texts),
-            "kb": lambda: (base.add(sample), base.build(model=options.model, device="cpu")),
-        }
-        for name, work in builds.items():
-            count = len(sample if name == "kb" else texts)
-            print(f"| build of {count:,}, {name} | {count / seconds(work):.1f} threads/s |", flush=True)
+        stock = Path(folder, "stock")
+        report_build("stock", len(texts), lambda: peers.Stock.save(stock, texts, peers.encode(options.model, texts)))
+        report_build("txtai", len(texts), lambda: txtai.index(texts))
+        report_build("kb", len(sample), lambda: (base.add(sample), base.build(model=options.model, device="cpu")))
 
 
 def full(options: argparse.Namespace, threads: list[Thread]) -> None:
