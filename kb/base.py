@@ -77,7 +77,7 @@ class KnowledgeBase:
         explain: bool = False,
     ) -> Hits:
         """The threads with the same problem as `text`, best first, each with its answer if it has one."""
-        from kb.request import Request
+        from kb.ranking.request import Request
 
         request = Request.checked(text, k, repos, labels, since, before, exclude, resolved_only, explain)
         return self._ready().search(request)
@@ -162,14 +162,14 @@ class KnowledgeBase:
         progress: Progress = no_progress,
     ) -> ImportReport:
         """Fetch a repository and follow it, or fetch all that are followed; `build` then makes them searchable."""
-        from kb.sources.github import sync
+        from kb.sources.trackers.github import sync
 
         with self._home.writing():
             return sync(self._home, self._store, repo, since=since, limit=limit, full=full, progress=progress)
 
     def remove(self, ref: str) -> int:
         """Take a thread or a repository out, and stop following it. Returns how many threads went."""
-        from kb.sources.github import unfollow
+        from kb.sources.trackers.github import unfollow
 
         with self._home.writing():
             was_followed = unfollow(self._home, self._store, ref)

@@ -106,7 +106,7 @@ class Hits(Sequence[Hit]):
 
     def to_markdown(self, query: str) -> str:
         """A reply for a chat, in the language of `query`."""
-        from kb.reply import to_markdown
+        from kb.display.reply import to_markdown
 
         return to_markdown(self, query)
 

@@ -21,7 +21,7 @@ from typing import Any
 
 from kb.sources.exporting import write_parquet
 from kb.sources.importing import import_paths
-from kb.sources.rest import thread_from_rest
+from kb.sources.shapes.rest import thread_from_rest
 from kb.store import Store
 
 COMMENTS = 3

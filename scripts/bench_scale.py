@@ -29,7 +29,7 @@ from kb.indexing.manifest import Manifest
 from kb.indexing.segment import Segment
 from kb.ranking.candidates import BY_VECTOR, allowed_rows
 from kb.ranking.query import Query
-from kb.request import Request
+from kb.ranking.request import Request
 
 REPOS = 100
 SECOND_SHARE, NOISE = 0.5, 0.2  # of the other thread's vector, and of a random unit vector

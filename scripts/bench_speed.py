@@ -109,7 +109,7 @@ def full(options: argparse.Namespace, threads: list[Thread]) -> None:
 
 
 def gpu(options: argparse.Namespace, threads: list[Thread]) -> None:
-    from kb.indexing.embedder import Embedder, load_model
+    from kb.encoding.model import Embedder, load_model
     from kb.indexing.rows import report_of
 
     raw, condensed = [raw_text(t) for t in threads], [report_of(t).condensed() for t in threads]

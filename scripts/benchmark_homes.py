@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from kb import KnowledgeBase, Thread
+from kb.encoding.encoder import Encoder, open_encoder
 from kb.evaluation.tasks import SearchTask, read_rows, search_tasks, short_forms
 from kb.home import Settings
 from kb.indexing import index
-from kb.indexing.arrays import Array
-from kb.indexing.encoder import Encoder, open_encoder
+from kb.store.arrays import Array
 
 CORPORA = {"rust": ["rust"], "paddle": ["paddle"], "swift": ["paddle", "swift-faq"], "weex": ["weex"]}
 TASKS = {

@@ -25,8 +25,8 @@ from kb.evaluation.tasks import SearchTask
 from kb.ids import to_id
 from kb.ranking.confidence import CUES
 from kb.ranking.features import FEATURES
+from kb.ranking.request import Request
 from kb.ranking.scorer import SHIPPED, Weights
-from kb.request import Request
 
 FOLDS = 3
 SMALL_SIZES = (10, 40, 40, 300)

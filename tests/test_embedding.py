@@ -15,10 +15,10 @@ from samples import THREADS, issue
 from tiny_model import save_tiny_model
 
 from kb import KbError, KnowledgeBase
+from kb.encoding.encoder import PROBES, OnnxEncoder
+from kb.encoding.tokenizer import QuickTokenizer
 from kb.home import Settings
 from kb.indexing import embedder, embedding, export
-from kb.indexing.bpe import QuickTokenizer
-from kb.indexing.encoder import PROBES, OnnxEncoder
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_the_quick_tokenizer_gives_the_same_ids(model, encoder_folder):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_tokenizing_queries_takes_no_lasting_memory(encoder_folder):
     script = (
-        "import pathlib, sys; from kb.indexing.bpe import QuickTokenizer\n"
+        "import pathlib, sys; from kb.encoding.tokenizer import QuickTokenizer\n"
         "quick = QuickTokenizer(pathlib.Path(sys.argv[1]))\n"
         "for rounds in (20, 200):\n"
         "    for _ in range(rounds): quick.ids(sys.argv[2])\n"

@@ -11,10 +11,10 @@ from kb import Comment, Thread
 from kb.errors import StorageError
 from kb.sources import exporting
 from kb.sources.exporting import write_jsonl, write_parquet
+from kb.sources.files.json_values import json_values
 from kb.sources.importing import import_paths
 from kb.sources.items import Options
-from kb.sources.json_values import json_values
-from kb.sources.records import read_records
+from kb.sources.shapes.records import read_records
 from kb.store import Store
 
 POST = {

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kb import KbError, KnowledgeBase
-from kb.sources.github.hosts import Host, Repo, find_token
+from kb.sources.trackers.github.hosts import Host, Repo, find_token
 
 pytest_plugins = ["github_stand_in.fixtures"]
 

@@ -6,7 +6,7 @@ import pytest
 from github_stand_in import GitHub, Reply
 
 from kb import KbError, KnowledgeBase, Thread
-from kb.sources.github import FAILED_REPOSITORY
+from kb.sources.trackers.github import FAILED_REPOSITORY
 
 pytest_plugins = ["github_stand_in.fixtures"]
 

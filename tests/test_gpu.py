@@ -5,7 +5,7 @@ import pytest
 from samples import THREADS, issue
 from tiny_model import save_tiny_model
 
-from kb.indexing.encoder import PROBES, OnnxEncoder
+from kb.encoding.encoder import PROBES, OnnxEncoder
 
 pytestmark = pytest.mark.gpu
 
@@ -21,7 +21,7 @@ def model_folder(tmp_path):
 def test_half_precision_on_the_gpu_agrees_with_the_cpu(model_folder):
     import torch
 
-    from kb.indexing.embedder import Embedder, load_model
+    from kb.encoding.model import Embedder, load_model
 
     model = load_model(model_folder)
     expected = model.encode(list(PROBES), normalize_embeddings=True)
@@ -34,7 +34,7 @@ def test_half_precision_on_the_gpu_agrees_with_the_cpu(model_folder):
 def test_batches_shrink_on_a_card_with_little_memory(model_folder):
     import torch
 
-    from kb.indexing.embedder import Embedder, load_model
+    from kb.encoding.model import Embedder, load_model
 
     embedder = Embedder(load_model(model_folder), "cuda:0")
     expected = embedder.embed(PROBES[-2:-1])

@@ -13,8 +13,8 @@ from kb import Thread
 from kb.errors import InputError
 from kb.sources.importing import import_paths
 from kb.sources.items import Options
-from kb.sources.records import read_records
-from kb.sources.rest import comment_from_rest, thread_from_rest
+from kb.sources.shapes.records import read_records
+from kb.sources.shapes.rest import comment_from_rest, thread_from_rest
 
 
 def test_a_rest_issue_keeps_what_later_work_needs():

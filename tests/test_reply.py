@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from kb import Answer, Hit
-from kb.reply import MAX_REPLY_CHARS, to_markdown
+from kb.display.reply import MAX_REPLY_CHARS, to_markdown
 
 URL = "https://github.com/acme/train/issues/7"
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from kb.base import KnowledgeBase
+from kb.display.reply import to_markdown
 from kb.errors import InputError
 from kb.ids import host_of, id_from_url, is_url, to_repo
-from kb.reply import to_markdown
 from kb.results import Hit, Progress, no_progress
-from kb.sources.github.mirror import BOT_MARKER
+from kb.sources.trackers.github.mirror import BOT_MARKER
 from kb.text.language import is_chinese
 from kb.threads import Thread
 

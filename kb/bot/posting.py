@@ -4,11 +4,11 @@ import math
 import time
 
 from kb.home import Home
-from kb.sources.github import client as github
-from kb.sources.github.client import Client, GitHubError, Unavailable
-from kb.sources.github.following import parsed
-from kb.sources.github.hosts import Host, Repo, token_advice
-from kb.sources.github.mirror import BOT_MARKER
+from kb.sources.trackers.github import client as github
+from kb.sources.trackers.github.client import Client, GitHubError, Unavailable
+from kb.sources.trackers.github.following import parsed
+from kb.sources.trackers.github.hosts import Host, Repo, token_advice
+from kb.sources.trackers.github.mirror import BOT_MARKER
 from kb.store import Store
 
 # A record for each issue: {"url": ...} once answered, and {"wait_until": ...} while a POST may still take effect.

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from kb.base import KnowledgeBase
 from kb.cli.terminal import tell
-from kb.empty_home import scratch_base
 from kb.errors import InputError
 from kb.home import Home
+from kb.starter.searching import scratch_base
 
 
 def open_to_write(path: Path | None, device: str | None = None) -> KnowledgeBase:

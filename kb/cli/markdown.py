@@ -66,6 +66,6 @@ def print_markdown(screen: Screen, text: str, indent: str) -> None:
     if not screen.is_terminal or len(text) > MAX_PARSED_CHARS:
         screen.verbatim(text, indent=indent)
         return
-    from kb.markdown_tree import parse_tree
+    from kb.display.markdown_tree import parse_tree
 
     _blocks(screen, parse_tree(text), indent)

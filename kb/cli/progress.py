@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from kb.cli.terminal import tell
-from kb.printable import one_line
+from kb.display.printable import one_line
 from kb.results import Progress
 
 SECONDS_BETWEEN_LINES = 10.0

@@ -12,10 +12,10 @@ from kb.cli.homes import open_to_read
 from kb.cli.options import home_option, json_option
 from kb.cli.terminal import Screen, count, print_json, tell
 from kb.cli.views import print_thread
-from kb.empty_home import is_empty, starter_base, starter_note
 from kb.errors import InputError, NotFoundError
 from kb.home import Home, file_errors, replacing
 from kb.results import ResolvedThread
+from kb.starter.searching import is_empty, starter_base, starter_note
 from kb.threads import Thread
 
 REPOS_LISTED = 20

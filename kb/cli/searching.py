@@ -10,9 +10,9 @@ from kb.cli.options import home_option, json_option
 from kb.cli.query import read_query
 from kb.cli.terminal import Screen, print_json
 from kb.cli.views import print_hits
-from kb.empty_home import as_examples, is_empty, starter_base
 from kb.home import Home
 from kb.results import Hits
+from kb.starter.searching import as_examples, is_empty, starter_base
 
 NO_CONFIDENT_HIT = 1
 SENT_WHOLE_CHARS = 200_000  # up to here, sending a text is quicker than loading the code that cuts it

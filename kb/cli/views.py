@@ -4,10 +4,10 @@ import shlex
 
 from kb.cli.markdown import print_markdown
 from kb.cli.terminal import Screen, Span, count, tell
-from kb.printable import one_line, shortened
+from kb.display.printable import one_line, shortened
+from kb.display.wording import ENGLISH
 from kb.results import Answer, Hit, Hits, ResolvedThread
 from kb.threads import Comment, Thread
-from kb.wording import ENGLISH
 
 # An answer in a list of hits; `kb show` prints all of it.
 ANSWER_CHARS, ANSWER_LINES = 2000, 25

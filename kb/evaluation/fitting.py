@@ -8,12 +8,12 @@ from scipy.optimize import minimize
 
 from kb.evaluation.tasks import SearchTask
 from kb.ids import to_id
-from kb.indexing.arrays import Array, offsets_of
-from kb.indexing.terms import name_of
+from kb.indexing.terms import id_hash
 from kb.ranking.confidence import CUES, VERBATIM, cues
 from kb.ranking.features import Evidence
 from kb.ranking.scorer import Weights
 from kb.ranking.searcher import Searcher
+from kb.store.arrays import Array, offsets_of
 
 SCORE_PENALTY = 5e-3  # on standardised features; chosen by leaving whole projects out
 CONFIDENCE_PENALTY = 2e-4
@@ -34,7 +34,7 @@ def example_of(searcher: Searcher, task: SearchTask, *, vectors: bool = True) ->
     if found is None or found.evidence is None:
         return None
     index, rows = found.opened.index, found.evidence.rows
-    wanted = [name_of(to_id(ref)) for ref in task.relevant]
+    wanted = [id_hash(to_id(ref)) for ref in task.relevant]
     right = np.isin(index.names[rows], wanted) | np.isin(index.originals[rows], wanted)
     return Example(found.evidence, right, task.group)
 

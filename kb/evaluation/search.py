@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kb.evaluation.tasks import SearchTask
 from kb.ids import to_id
-from kb.request import Request
+from kb.ranking.request import Request
 from kb.results import Hits, Progress, no_progress
 
 _Z = 1.96  # intervals are 95%

@@ -9,7 +9,7 @@ from typing import Any
 from kb.answers import duplicate_target
 from kb.errors import InputError
 from kb.home import file_errors
-from kb.request import Request
+from kb.ranking.request import Request
 from kb.store import Store
 from kb.text.report import read_query
 from kb.threads import to_time

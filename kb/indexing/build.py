@@ -10,10 +10,10 @@ from pathlib import Path
 from kb.errors import InputError, ModelError
 from kb.home import Home
 from kb.indexing.cache import VectorCache
-from kb.indexing.embedding import VectorBuilder
 from kb.indexing.keywords import KeywordBuilder
 from kb.indexing.manifest import Manifest
 from kb.indexing.parts import DamagedIndexError, Parts
+from kb.indexing.vector_builder import VectorBuilder
 from kb.indexing.workers import LocalWorkers, Workers
 from kb.results import BuildReport, ImportReport, Note, Progress
 from kb.store import Store

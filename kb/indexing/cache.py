@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from kb.encoding.encoder import PROBES
 from kb.errors import StorageError
-from kb.indexing.arrays import Array
-from kb.indexing.encoder import PROBES
+from kb.store.arrays import Array
 from kb.store.database import Database
 
 _MIGRATIONS = [["CREATE TABLE vectors (text BLOB NOT NULL UNIQUE, vector BLOB NOT NULL, crc INTEGER NOT NULL)"]]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from kb.encoding.encoder import PROBES, agrees
 from kb.errors import InputError, KbError
-from kb.indexing.arrays import Array
-from kb.indexing.encoder import PROBES, agrees
 from kb.indexing.rows import Rows, Stored
 from kb.indexing.workers import Analyse
+from kb.store.arrays import Array
 
 _TEXTS_PER_BLOCK = 256  # what is lost, and done again, when a worker dies
 
@@ -27,7 +27,7 @@ class _Embed:
     """Runs on a worker, which keeps its model between blocks."""
 
     def __init__(self, name: str, device: str, probes: Array) -> None:
-        from kb.indexing.embedder import Embedder, load_model
+        from kb.encoding.model import Embedder, load_model
 
         self._embedder = Embedder(load_model(name), device)
         if not agrees(self._embedder.embed(PROBES, query=True), probes):

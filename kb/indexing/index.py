@@ -9,16 +9,16 @@ from typing import Self
 
 import numpy as np
 
+from kb.encoding.encoder import Encoder, open_encoder
 from kb.errors import ModelError
 from kb.home import Home
-from kb.indexing.arrays import Array, map_array, offsets_of, spans
-from kb.indexing.encoder import Encoder, open_encoder
 from kb.indexing.manifest import Manifest
 from kb.indexing.parts import DamagedIndexError, Parts
 from kb.indexing.segment import Segment
 from kb.indexing.terms import Terms
 from kb.indexing.totals import counter_of, read_totals
 from kb.indexing.vectors import Vectors
+from kb.store.arrays import Array, map_array, offsets_of, spans
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from kb import answers
 from kb.home import Home
-from kb.indexing.arrays import Array, offsets_of
 from kb.indexing.manifest import FORMAT, Manifest, user_dict
 from kb.indexing.parts import Parts
 from kb.indexing.rows import Rows, Stored, analyse
@@ -19,6 +18,7 @@ from kb.indexing.totals import count_terms, no_frequencies, read_totals, write_t
 from kb.indexing.workers import Workers
 from kb.results import Progress
 from kb.store import Store
+from kb.store.arrays import Array, offsets_of
 from kb.text.words import splitter_name
 
 _THREADS_PER_CHUNK = 200

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from kb.answers import duplicate_target, may_have_answer
-from kb.indexing.arrays import Array, offsets_of, spans
-from kb.indexing.terms import COMMENT, COMMENT_ERROR, TermCollector, Terms, filter_terms, name_of
+from kb.indexing.terms import COMMENT, COMMENT_ERROR, TermCollector, Terms, filter_terms, id_hash
+from kb.store.arrays import Array, offsets_of, spans
 from kb.text.language import is_chinese
 from kb.text.replies import own_words
 from kb.text.report import Report, read_query, read_report
@@ -29,8 +29,8 @@ _PER_ROW = ("keys", "digests", "names", "originals", "created", "flags")
 class Rows:
     keys: Array  # in the store
     digests: Array
-    names: Array  # `name_of` the thread's id
-    originals: Array  # `name_of` the thread that it says it duplicates
+    names: Array  # `id_hash` the thread's id
+    originals: Array  # `id_hash` the thread that it says it duplicates
     created: Array  # seconds since 1970, or NaN
     flags: Array
     term_offsets: Array
@@ -110,8 +110,8 @@ def analyse(stored: Sequence[Stored], tokenizer: str, user_dict: Path | None, sp
     return Rows(
         keys=np.array(keys, np.int64),
         digests=np.array(digests, np.int64),
-        names=np.array([name_of(thread.id) for thread in threads], np.int64),
-        originals=np.array([name_of(duplicate_target(thread)) for thread in threads], np.int64),
+        names=np.array([id_hash(thread.id) for thread in threads], np.int64),
+        originals=np.array([id_hash(duplicate_target(thread)) for thread in threads], np.int64),
         created=np.array([thread.created_at.timestamp() if thread.created_at else np.nan for thread in threads]),
         flags=np.array([*map(flags_of, reports)], np.uint8) | np.array(unresolved, np.uint8) * UNRESOLVED,
         term_offsets=offsets_of([len(each.terms) for each in terms]),

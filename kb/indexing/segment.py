@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from kb.indexing.arrays import Array, map_array, save_arrays, spans
 from kb.indexing.rows import Rows
 from kb.indexing.terms import COUNT_WEIGHT, FIELD_WEIGHT
+from kb.store.arrays import Array, map_array, save_arrays, spans
 
 MAX_ROWS = 64_000  # a row's number fits 16 bits
 _LENGTH_PIVOT = 400.0  # added to a thread's squared length, so that a few words alone do not outweigh a full report

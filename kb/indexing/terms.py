@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from kb.indexing.arrays import Array
+from kb.store.arrays import Array
 from kb.text.errors import find_codes
 from kb.text.report import Report
 from kb.text.words import Splitter
@@ -40,7 +40,7 @@ def filter_terms(prefix: str, values: Iterable[str]) -> Array:
     return hashed(Kind.FILTER, (ascii(f"{prefix}:{value.casefold()}") for value in values))
 
 
-def name_of(thread_id: str | None) -> int:
+def id_hash(thread_id: str | None) -> int:
     """A number that stands for a thread's id, or 0 for none."""
     return int.from_bytes(hashlib.sha256(thread_id.lower().encode()).digest()[:7]) + 1 if thread_id else 0
 

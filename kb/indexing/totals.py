@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kb.indexing.arrays import Array, map_array, save_arrays
 from kb.indexing.rows import Rows
+from kb.store.arrays import Array, map_array, save_arrays
 
 # Terms share counters by their low bits. That makes a look-up one read; the error is a count or two in 20,000 threads.
 _COUNTERS = 1 << 22

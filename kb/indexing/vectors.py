@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kb.indexing.arrays import Array, map_array, save_arrays, top
+from kb.store.arrays import Array, map_array, save_arrays, top
 
 IVF_FROM_ROWS = 48_000
 _LISTS, _PROBES = 1024, 144

@@ -13,8 +13,8 @@ from multiprocessing import resource_tracker
 from typing import Any, Protocol
 
 from kb.errors import KbError
-from kb.indexing.arrays import Array
 from kb.indexing.rows import Rows, Stored
+from kb.store.arrays import Array
 
 _PROCESSES_FROM_THREADS = 1_500  # fewer are analysed sooner than the processes start
 _MAX_PROCESSES = 16  # more than one reader of the store can feed
@@ -87,7 +87,7 @@ class LocalWorkers:
     def embed(
         self, model: Any, name: str, probes: Array, texts: Sequence[str]
     ) -> Iterator[tuple[Sequence[str], Array]]:
-        from kb.indexing.embedder import Embedder
+        from kb.encoding.model import Embedder
 
         self._embedder = self._embedder or Embedder(model, self._device)
         done = 0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kb.indexing.arrays import Array
 from kb.ranking.features import Evidence
+from kb.store.arrays import Array
 
 CUES = (
     "bias",

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kb.indexing.arrays import Array
 from kb.indexing.index import Dense, Index
 from kb.indexing.rows import CHINESE, HAS_ERROR
 from kb.indexing.terms import CODE, COMMENT, COMMENT_ERROR, ERROR, MAIN_ERROR, OPENING, TITLE, Kind
 from kb.ranking.overlap import Overlap
 from kb.ranking.query import Query
-from kb.request import Request
+from kb.ranking.request import Request
+from kb.store.arrays import Array
 from kb.text.errors import Strength
 
 _ERRORS = MAIN_ERROR | ERROR

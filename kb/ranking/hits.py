@@ -6,12 +6,12 @@ import numpy as np
 
 from kb.answers import Outcome, original_of, resolve
 from kb.ids import to_id
-from kb.indexing.arrays import Array
 from kb.indexing.index import Index
 from kb.indexing.rows import UNRESOLVED
-from kb.indexing.terms import name_of
-from kb.request import Request
+from kb.indexing.terms import id_hash
+from kb.ranking.request import Request
 from kb.store import Store
+from kb.store.arrays import Array
 from kb.threads import Thread
 
 # Scores are log-odds: matches closer than this are equally good, and the one with an answer goes first.
@@ -52,7 +52,7 @@ class Gatherer:
         """None for one that was removed since the build."""
         key = int(self._index.keys[row])
         _, thread = self._store.by_keys([key]).get(key, (0, None))
-        return thread if thread and name_of(thread.id) == self._index.names[row] else None
+        return thread if thread and id_hash(thread.id) == self._index.names[row] else None
 
     def _match(self, place: int, row: int) -> Match | None:
         if (thread := self._thread(row)) is None:
@@ -92,7 +92,7 @@ class Gatherer:
 
     def _list_duplicates(self, found: dict[str, Match], ranked: Array) -> None:
         """Add the lower candidates that duplicate a hit."""
-        names = [name_of(each) for match in found.values() for each in (match.shown.id, *match.duplicates)]
+        names = [id_hash(each) for match in found.values() for each in (match.shown.id, *match.duplicates)]
         claiming = np.isin(self._index.originals[ranked], names) & ~np.isin(self._index.names[ranked], names)
         for thread in filter(None, map(self._thread, ranked[claiming][:_MAX_EXTRA_LOADS].tolist())):
             if match := found.get(original_of(thread, self._visible) or ""):

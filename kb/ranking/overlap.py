@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kb.indexing.arrays import Array
 from kb.indexing.index import Index
 from kb.indexing.terms import KIND_SHIFT, OPENING, Kind, Terms
+from kb.store.arrays import Array
 
 _PAIR_WEIGHT = 0.5
 _SMOOTHING = 0.3  # about one fairly rare word: keeps a match of next to nothing from counting as complete

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from kb.indexing.arrays import Array
 from kb.indexing.rows import CHINESE, flags_of
 from kb.indexing.terms import PROSE, TITLE, Kind, TermCollector, Terms, hashed
+from kb.store.arrays import Array
 from kb.text.language import HAN
 from kb.text.report import Report, read_query
 from kb.text.words import Splitter

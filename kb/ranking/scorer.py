@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from kb.indexing.arrays import Array
 from kb.ranking.confidence import CUES, cues
 from kb.ranking.features import FEATURES, SIGNALS, Evidence
 from kb.store import Store
+from kb.store.arrays import Array
 
 CONFIDENT = 0.65  # what a bot may post; docs/benchmarks.md has the precision and coverage that it gives
 _VAGUE_SHARE = 0.5  # of its confidence that a vague query keeps, so that it is never confident

@@ -12,9 +12,9 @@ from kb.ranking.candidates import allowed_rows, find_candidates
 from kb.ranking.features import Evidence, compare
 from kb.ranking.hits import Gatherer, Match
 from kb.ranking.query import Query
+from kb.ranking.request import Request
 from kb.ranking.scorer import CONFIDENT, Weights, load_weights
 from kb.ranking.snippet import Snippets
-from kb.request import Request
 from kb.results import Hit, Hits, Note
 from kb.store import Store
 from kb.text.report import lines_of, read_query

@@ -13,11 +13,11 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from kb.base import KnowledgeBase
+from kb.display.printable import one_line, printable, shortened
+from kb.display.wording import ENGLISH
 from kb.errors import KbError
 from kb.home import Home
-from kb.printable import one_line, printable, shortened
 from kb.results import Answer, Hit, Hits, ResolvedThread
-from kb.wording import ENGLISH
 
 MAX_HITS = 10
 LINE_CHARS = 200

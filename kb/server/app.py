@@ -17,9 +17,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import Lifespan
 
 from kb.base import KnowledgeBase
+from kb.display.printable import one_line
 from kb.errors import InputError, KbError, NotFoundError
 from kb.home import Home
-from kb.printable import one_line
 from kb.results import ResolvedThread
 from kb.server import page
 from kb.server.guard import HEALTH, Guard

@@ -11,11 +11,11 @@ import uvicorn
 from fastapi import FastAPI
 
 from kb.base import KnowledgeBase
-from kb.empty_home import is_empty
 from kb.errors import InputError, KbError
 from kb.home import Home
 from kb.server.app import create_app
 from kb.server.link import LOOPBACK, announced
+from kb.starter.searching import is_empty
 
 SHUTDOWN_SECONDS = 10  # for the requests under way
 _REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}

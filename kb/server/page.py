@@ -9,13 +9,13 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 
 from kb.base import KnowledgeBase
-from kb.empty_home import as_examples, is_empty, starter_base
+from kb.display.printable import one_line, printable, shortened
+from kb.display.wording import CHINESE, ENGLISH
 from kb.home import Home
 from kb.ids import is_url
-from kb.printable import one_line, printable, shortened
 from kb.results import Hit, Hits
 from kb.server.schemas import Search
-from kb.wording import CHINESE, ENGLISH
+from kb.starter.searching import as_examples, is_empty, starter_base
 
 ANSWER_CHARS, ANSWER_LINES = 20_000, 400
 _NEW_TAB = 'target="_blank" rel="noopener noreferrer nofollow"'
@@ -35,7 +35,7 @@ class _SafeHtml(RendererHTML):
 
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True}, renderer_cls=_SafeHtml)
-_MARKDOWN.enable(["table", "strikethrough"]).disable("reference")  # see kb.markdown_tree
+_MARKDOWN.enable(["table", "strikethrough"]).disable("reference")  # see kb.display.markdown_tree
 
 
 def to_html(markdown: str) -> str:

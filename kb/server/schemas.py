@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from kb.display.printable import printable
 from kb.limits import MAX_HITS
-from kb.printable import printable
 from kb.results import Hit, Note
 
 

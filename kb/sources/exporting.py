@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from kb.errors import InputError
 from kb.home import file_errors, replacing
-from kb.sources.values import Record, count, listed, objects, text
+from kb.sources.shapes.values import Record, count, listed, objects, text
 from kb.threads import Comment, Thread
 
 ROW_GROUP_CHARS = 8_000_000  # what writer and reader must hold at once

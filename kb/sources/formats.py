@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from kb.sources.arrow_rows import hub_rows, parquet_rows, saved_rows
-from kb.sources.csv_rows import Header, check_header, csv_rows, find_header
+from kb.sources.files.arrow_rows import hub_rows, parquet_rows, saved_rows
+from kb.sources.files.csv_rows import Header, check_header, csv_rows, find_header
+from kb.sources.files.json_values import json_values
+from kb.sources.files.sqlite_rows import sqlite_rows
+from kb.sources.files.streams import BYTE_ORDER_MARK, CHUNK_BYTES, UNDECODED, FileError, text_chunks, undecodable
 from kb.sources.items import Item, Options
-from kb.sources.json_values import json_values
-from kb.sources.records import read_records
-from kb.sources.sqlite_rows import sqlite_rows
-from kb.sources.streams import BYTE_ORDER_MARK, CHUNK_BYTES, UNDECODED, FileError, text_chunks, undecodable
+from kb.sources.shapes.records import read_records
 
 # Any text can pass for a page, so here the name decides: source code and settings stay out.
 PAGE_SUFFIXES = ("", ".txt", ".text", ".log", ".out", ".err", ".md", ".markdown", ".rst", ".html", ".htm", ".xhtml")

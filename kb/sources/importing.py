@@ -9,13 +9,13 @@ from kb.errors import InputError
 from kb.ids import to_repo
 from kb.results import ImportReport, Progress, no_progress
 from kb.sources import items
-from kb.sources.arrow_rows import is_hub_name, is_saved_dataset
-from kb.sources.columns import check_fields
-from kb.sources.folders import sources_in
+from kb.sources.files.arrow_rows import is_hub_name, is_saved_dataset
+from kb.sources.files.folders import sources_in
+from kb.sources.files.streams import FileError
 from kb.sources.formats import read_source
 from kb.sources.intake import Intake, note_skip, printable
 from kb.sources.items import Options, Skip
-from kb.sources.streams import FileError
+from kb.sources.shapes.columns import check_fields
 from kb.store import Store
 
 _DROPPED = "dropped file"  # the topic of the records that say which files of corpus/ were read

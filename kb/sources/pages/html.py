@@ -14,14 +14,14 @@ from markdownify import MarkdownConverter
 
 from kb.errors import InputError
 from kb.ids import is_url
-from kb.sources.graph_names import comment_to_rest
+from kb.sources.files.streams import FileError
 from kb.sources.pages.chrome import ROLES
 from kb.sources.pages.heading import clean_title
 from kb.sources.pages.plain import read_plain
 from kb.sources.pages.posts import Conversation, time_or_none
-from kb.sources.rest import comment_from_rest
-from kb.sources.streams import FileError
-from kb.sources.values import objects
+from kb.sources.shapes.graph_names import comment_to_rest
+from kb.sources.shapes.rest import comment_from_rest
+from kb.sources.shapes.values import objects
 from kb.threads import Comment
 
 # Each list is tried in order: GitHub's markup, Stack Exchange's, Discourse's, GitLab's, then the usual names.

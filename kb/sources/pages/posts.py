@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from kb.errors import InputError
-from kb.sources.dates import read_time
+from kb.sources.shapes.dates import read_time
 from kb.threads import Comment
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from kb.errors import InputError
 from kb.limits import MAX_THREAD_CHARS
+from kb.sources.files.streams import FileError, text_chunks
 from kb.sources.items import Page
 from kb.sources.pages.plain import read_plain
-from kb.sources.streams import FileError, text_chunks
 from kb.threads import Thread
 
 _NOT_TEXT = re.compile(r"[\0\x1a\ufeff]|\x1b\[[\d;]{0,30}m")  # left by editors, crashes and coloured logs

@@ -8,9 +8,9 @@ from urllib.parse import quote, urlsplit
 
 from markdown_it.tree import SyntaxTreeNode
 
+from kb.display.markdown_tree import EMPHASIS, parse_tree
+from kb.display.printable import printable
 from kb.ids import host_of, is_url
-from kb.markdown_tree import EMPHASIS, parse_tree
-from kb.printable import printable
 
 MAX_URL_CHARS = 2000
 _BARE_URL = re.compile(r"(https?://[\w\-.~:/?#@!$&*+,;=%]*[\w/=#-])", re.ASCII | re.IGNORECASE)

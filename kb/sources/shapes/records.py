@@ -8,14 +8,14 @@ from typing import Any
 from kb.errors import InputError
 from kb.ids import id_from_url
 from kb.sources import items
-from kb.sources.columns import describes_threads, match_columns, row_to_rest
-from kb.sources.dates import AmbiguousDateError, read_time, shows_day_first
 from kb.sources.exporting import is_exported, thread_from_export
-from kb.sources.graph_names import comment_to_rest, has_graph_names, thread_to_rest
+from kb.sources.files.json_values import LIST_KEYS
 from kb.sources.items import Item, LooseComment, Options, PullRequest, Skip
-from kb.sources.json_values import LIST_KEYS
-from kb.sources.rest import comment_from_rest, is_pull_request, thread_from_rest
-from kb.sources.values import Record, first, listed, name_of, objects, part, text
+from kb.sources.shapes.columns import describes_threads, match_columns, row_to_rest
+from kb.sources.shapes.dates import AmbiguousDateError, read_time, shows_day_first
+from kb.sources.shapes.graph_names import comment_to_rest, has_graph_names, thread_to_rest
+from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_rest
+from kb.sources.shapes.values import Record, first, listed, name_of, objects, part, text
 from kb.threads import Thread
 
 # Starts a pass over a source: each record, or a `Skip` in its place, with its line or row.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from kb.sources.streams import CHUNK_BYTES, FileError
+from kb.sources.files.streams import CHUNK_BYTES, FileError
 
 ROWS_PER_BATCH = 200
 # pathlib turns the two slashes into one.

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 from uuid import uuid4
 
-from kb.sources.github.hosts import Repo
-from kb.sources.github.paging import Position
+from kb.sources.trackers.github.hosts import Repo
+from kb.sources.trackers.github.paging import Position
 from kb.store import Store
 
 _TOPIC = "sync"  # a record for each repository, named by `Repo.key`

@@ -5,7 +5,7 @@ from datetime import datetime
 from kb.errors import InputError
 from kb.home import Home
 from kb.results import ImportReport, Progress
-from kb.sources.github.following import unfollow
+from kb.sources.trackers.github.following import unfollow
 from kb.store import Store
 
 __all__ = ["FAILED_REPOSITORY", "sync", "unfollow"]
@@ -28,8 +28,8 @@ def sync(
 
     One failing repository does not stop the others: it is named in the report's problems. If all fail, this raises.
     """
-    from kb.sources.github.client import GitHubError
-    from kb.sources.github.syncing import Scope, sync_repository
+    from kb.sources.trackers.github.client import GitHubError
+    from kb.sources.trackers.github.syncing import Scope, sync_repository
 
     scope = Scope.checked(since, limit, full)
     refs = home.settings().repos if repo is None else (repo,)

@@ -1,6 +1,6 @@
 """What trackers call open and closed, and the reasons they give for closing."""
 
-from kb.sources.values import plain
+from kb.sources.shapes.values import plain
 
 _REASONS = {
     "completed": "fixed done completed complete resolved solved implemented 已解决 已完成 已修复 完成 解决",

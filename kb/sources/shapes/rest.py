@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from kb.ids import id_from_url, repo_of
-from kb.sources.dates import read_time
-from kb.sources.states import reason_of, state_of
-from kb.sources.values import Record, count, first, is_true, listed, name_of, objects, part, text
+from kb.sources.shapes.dates import read_time
+from kb.sources.shapes.states import reason_of, state_of
+from kb.sources.shapes.values import Record, count, first, is_true, listed, name_of, objects, part, text
 from kb.threads import Comment, Thread
 
 _PULL_URL = re.compile(r"/(?:pulls?|merge_requests)/\d+/?(?:#[\w-]*)?$")

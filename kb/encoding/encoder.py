@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from kb.errors import ModelError
-from kb.indexing.arrays import Array, map_array
+from kb.store.arrays import Array, map_array
 
 GRAPH, SETTINGS = "graph.onnx", "encoder.json"
 _MAX_THREADS = 4  # one short text gains nothing from more
@@ -68,7 +68,7 @@ def onnx_runtime() -> Any:
 
 class OnnxEncoder:
     def __init__(self, folder: Path) -> None:
-        from kb.indexing.bpe import QuickTokenizer
+        from kb.encoding.tokenizer import QuickTokenizer
 
         onnxruntime = onnx_runtime()
         self._prompts = json.loads((folder / SETTINGS).read_bytes())["prompts"]
@@ -97,7 +97,7 @@ class TorchEncoder:
     """For a model that does not export."""
 
     def __init__(self, folder: Path) -> None:
-        from kb.indexing.embedder import Embedder, load_model
+        from kb.encoding.model import Embedder, load_model
 
         name = json.loads((folder / SETTINGS).read_bytes())["model"]
         self._embedder = Embedder(load_model(name), "cpu")

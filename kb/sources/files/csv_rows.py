@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from kb.limits import MAX_RECORD_BYTES
-from kb.sources.columns import describes_threads, match_columns
+from kb.sources.files.streams import BYTE_ORDER_MARK, FileError, open_bytes, undecodable
 from kb.sources.items import BROKEN, Options, Skip
-from kb.sources.streams import BYTE_ORDER_MARK, FileError, open_bytes, undecodable
+from kb.sources.shapes.columns import describes_threads, match_columns
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from kb.errors import InputError, ModelError
-from kb.indexing.arrays import Array
+from kb.store.arrays import Array
 
 MAX_TOKENS = 96  # of a condensed text: ranks as well as 256 raw tokens
 _TOKENS_PER_BATCH = {"cpu": 1024, "mps": 8192, "cuda": 65_536}  # on a CPU, what stays in its cache

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from kb.sources.arrow_rows import is_saved_dataset
+from kb.sources.files.arrow_rows import is_saved_dataset
 
 # What stands beside the issues in a dump, a checkout or a home, and is never a thread.
 _OTHER_FILES = ("readme", "license", "licence", "last_update", "thumbs", "desktop")

@@ -3,7 +3,7 @@
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from kb.printable import printable
+from kb.display.printable import printable
 
 # HTML stays text. So do link definitions, since a long one that is used a thousand times multiplies the output.
 _PARSER = MarkdownIt("commonmark", {"html": False}).disable("reference")

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from kb.sources.streams import FileError
+from kb.sources.files.streams import FileError
 
 _LABELS = "SELECT issues_id, name FROM issues_labels JOIN labels ON labels.id = labels_id"
 

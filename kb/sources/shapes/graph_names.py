@@ -3,7 +3,7 @@
 from typing import Any
 
 from kb.ids import id_from_url
-from kb.sources.values import Record, count, first, listed, name_of, objects, part, text
+from kb.sources.shapes.values import Record, count, first, listed, name_of, objects, part, text
 
 _OWN_NAMES = ("createdAt", "updatedAt", "closedAt", "stateReason", "reactionGroups", "authorAssociation")
 _REACTIONS = {"thumbs_up": "+1", "thumbs_down": "-1"}

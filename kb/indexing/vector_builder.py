@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from kb.encoding.encoder import GRAPH, OnnxEncoder, agrees, model_changed
 from kb.home import Home
-from kb.indexing.arrays import Array, map_array
 from kb.indexing.cache import VectorCache
-from kb.indexing.encoder import GRAPH, OnnxEncoder, agrees, model_changed
 from kb.indexing.manifest import FORMAT, Manifest
 from kb.indexing.parts import Parts
 from kb.indexing.segment import Segment
 from kb.indexing.vectors import write_vectors
 from kb.indexing.workers import Workers
 from kb.results import Progress
+from kb.store.arrays import Array, map_array
 
 _ONNX_UP_TO_TEXTS = 150  # the query encoder finishes this many before torch has started
 
@@ -38,8 +38,8 @@ class VectorBuilder:
     def _loaded(self) -> tuple[Any, Array]:
         """The model and its probe vectors."""
         self._progress("Loading the model", 0, None)
-        from kb.indexing.embedder import choose_devices, load_model
-        from kb.indexing.export import probe_vectors
+        from kb.encoding.export import probe_vectors
+        from kb.encoding.model import choose_devices, load_model
 
         choose_devices(self._device)
         model = load_model(self._name)
@@ -62,7 +62,7 @@ class VectorBuilder:
             if known is None or not agrees(probes, known):
                 self._cache.restart(probes)
             if not self.has_encoder():
-                from kb.indexing.export import write_encoder
+                from kb.encoding.export import write_encoder
 
                 self._progress("Preparing the query encoder", 0, None)
                 with self._parts.writing(str(self._encoder_name())) as folder:

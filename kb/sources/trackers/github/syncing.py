@@ -9,14 +9,14 @@ from typing import Self
 from kb.errors import InputError
 from kb.home import Home
 from kb.results import ImportReport, Progress
-from kb.sources.github.client import Client, Invalid, Missing, Unavailable
-from kb.sources.github.cursors import Cursor, move_cursors
-from kb.sources.github.following import follow
-from kb.sources.github.graphql_api import GraphqlApi
-from kb.sources.github.hosts import Repo, token_advice
-from kb.sources.github.mirror import Mirror
-from kb.sources.github.paging import Page, Position
-from kb.sources.github.rest_api import RestApi
+from kb.sources.trackers.github.client import Client, Invalid, Missing, Unavailable
+from kb.sources.trackers.github.cursors import Cursor, move_cursors
+from kb.sources.trackers.github.following import follow
+from kb.sources.trackers.github.graphql_api import GraphqlApi
+from kb.sources.trackers.github.hosts import Repo, token_advice
+from kb.sources.trackers.github.mirror import Mirror
+from kb.sources.trackers.github.paging import Page, Position
+from kb.sources.trackers.github.rest_api import RestApi
 from kb.store import Store
 from kb.threads import to_time
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from kb.printable import one_line, shortened
-from kb.quoting import escaped, link, quoted
+from kb.display.printable import one_line, shortened
+from kb.display.quoting import escaped, link, quoted
+from kb.display.wording import CHINESE, ENGLISH
 from kb.results import Hit
 from kb.text.language import is_chinese
-from kb.wording import CHINESE, ENGLISH
 
 MAX_REPLY_CHARS = 12_000  # far below GitHub's 65,536 for a comment; hits that do not fit are left off
 ANSWER_CHARS, ANSWER_LINES = 2000, 40

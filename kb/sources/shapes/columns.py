@@ -11,8 +11,8 @@ from typing import Any
 
 from kb.errors import InputError
 from kb.ids import is_url, to_repo
-from kb.sources.states import reason_of, state_of
-from kb.sources.values import Record, count, first, listed, name_of, plain, text
+from kb.sources.shapes.states import reason_of, state_of
+from kb.sources.shapes.values import Record, count, first, listed, name_of, plain, text
 
 # For each of our fields the names that it goes by, best first, as `plain` spells them.
 _NAMES = {

@@ -10,10 +10,10 @@ from typing import Any
 import httpx
 
 from kb.errors import InputError
-from kb.sources.github.client import Client, GitHubError, Missing
-from kb.sources.github.hosts import Repo, token_advice
-from kb.sources.github.paging import REST_PAGE_SIZE, About, Page, PageSize, Position
-from kb.sources.rest import comment_from_rest, thread_from_rest
+from kb.sources.shapes.rest import comment_from_rest, thread_from_rest
+from kb.sources.trackers.github.client import Client, GitHubError, Missing
+from kb.sources.trackers.github.hosts import Repo, token_advice
+from kb.sources.trackers.github.paging import REST_PAGE_SIZE, About, Page, PageSize, Position
 from kb.threads import Thread
 
 log = logging.getLogger(__name__)

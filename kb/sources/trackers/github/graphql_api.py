@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kb.errors import InputError
-from kb.sources.github import queries
-from kb.sources.github.client import Client, GitHubError, Invalid, Missing, RateLimited, Unavailable
-from kb.sources.github.hosts import Repo
-from kb.sources.github.nodes import Node, discussion_from, issue_from, may_have_lost_events, nodes_of
-from kb.sources.github.paging import About, Page, PageSize, Position
+from kb.sources.trackers.github import queries
+from kb.sources.trackers.github.client import Client, GitHubError, Invalid, Missing, RateLimited, Unavailable
+from kb.sources.trackers.github.hosts import Repo
+from kb.sources.trackers.github.nodes import Node, discussion_from, issue_from, may_have_lost_events, nodes_of
+from kb.sources.trackers.github.paging import About, Page, PageSize, Position
 from kb.threads import Thread
 
 log = logging.getLogger(__name__)

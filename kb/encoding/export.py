@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from kb.indexing.arrays import save_arrays
-from kb.indexing.bpe import save_tokenizer
-from kb.indexing.embedder import prompt_of
-from kb.indexing.encoder import GRAPH, PROBES, SETTINGS, OnnxEncoder, agrees, onnx_runtime
+from kb.encoding.encoder import GRAPH, PROBES, SETTINGS, OnnxEncoder, agrees, onnx_runtime
+from kb.encoding.model import prompt_of
+from kb.encoding.tokenizer import save_tokenizer
+from kb.store.arrays import save_arrays
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from kb.limits import MAX_RECORD_BYTES
+from kb.sources.files.streams import CHUNK_BYTES, UNDECODED, FileError
 from kb.sources.items import BROKEN, CUT_SHORT, Skip
-from kb.sources.streams import CHUNK_BYTES, UNDECODED, FileError
 
 # The keys under which an API or a script puts its list of records.
 LIST_KEYS = ("items", "issues", "threads", "discussions", "data", "results", "records", "rows", "nodes")

@@ -12,8 +12,8 @@ import httpx
 
 from kb.errors import KbError
 from kb.results import Progress, no_progress
-from kb.sources.github.hosts import Host, find_token, origin_of, token_advice
-from kb.sources.github.paging import REST_PAGE_SIZE, PageSize
+from kb.sources.trackers.github.hosts import Host, find_token, origin_of, token_advice
+from kb.sources.trackers.github.paging import REST_PAGE_SIZE, PageSize
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from kb.errors import InputError
 from kb.home import Home
 from kb.ids import is_url, to_id
-from kb.sources.github.cursors import forget_cursors
-from kb.sources.github.hosts import Repo
+from kb.sources.trackers.github.cursors import forget_cursors
+from kb.sources.trackers.github.hosts import Repo
 from kb.store import Store
 
 

@@ -1,0 +1,1 @@
+"""From text to vectors: the model, its tokenizer, and its export."""

@@ -1,0 +1,1 @@
+"""Threads from the services that hold them."""
