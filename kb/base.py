@@ -5,8 +5,10 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from kb.display.catalogue import say
 from kb.errors import InputError, NotFoundError, StorageError
 from kb.home import Home, file_errors
 from kb.ids import to_repo
@@ -15,6 +17,7 @@ from kb.store import Store
 from kb.threads import Thread
 
 if TYPE_CHECKING:
+    from kb.evaluation.tuning import Tuning
     from kb.ranking.searcher import Searcher
 
 PathLike = str | os.PathLike[str]
@@ -25,7 +28,7 @@ class KnowledgeBase:
 
     def __init__(self, home: Home, store: Store, device: str | None = None) -> None:
         """Use `KnowledgeBase.open`."""
-        self._home = home
+        self.home = home
         self._store = store
         self._device = device
         self._searcher: Searcher | None = None
@@ -37,7 +40,9 @@ class KnowledgeBase:
         place = Home.locate(home)
         with file_errors(place.path):
             if not create and not place.exists():
-                raise StorageError(f"There is no kb home at {place.path}; check the path, or open it with create=True.")
+                raise StorageError(
+                    say("There is no kb home at {home}; check the path, or open it with create=True.", home=place.path)
+                )
             place.corpus.mkdir(parents=True, exist_ok=True)
         return cls(place, Store(place.store_file), device)
 
@@ -56,7 +61,7 @@ class KnowledgeBase:
             if self._searcher is None:
                 from kb.ranking.searcher import Searcher
 
-                self._searcher = Searcher(self._home, self._store, self._device)
+                self._searcher = Searcher(self.home, self._store, self._device)
             return self._searcher
 
     def warm(self) -> None:
@@ -75,6 +80,7 @@ class KnowledgeBase:
         resolved_only: bool = True,
         *,
         explain: bool = False,
+        live: bool | None = None,
     ) -> Hits:
         """The threads with the same problem as `text`, best first, each with its answer if it has one."""
         from kb.ranking.request import Request
@@ -114,23 +120,27 @@ class KnowledgeBase:
         """The stored threads, in a stable order."""
         return self._store.threads(repo and to_repo(repo))
 
+    def is_empty(self) -> bool:
+        """Whether the home holds no thread."""
+        return self._store.is_empty()
+
     def status(self) -> dict[str, Any]:
         """What the home holds and how current its index is: the JSON of `kb status --json`."""
         from kb.indexing.manifest import index_status
 
         counts = self._store.counts()
         return {
-            "home": str(self._home.path),
+            "home": str(self.home.path),
             "threads": sum(counts.values()),
             "comments": self._store.comment_count(),
             "repos": {repo: count for repo, count in counts.items() if repo},
-            "followed": list(self._home.settings().repos),
-            "index": index_status(self._home, self._store),
+            "followed": list(self.home.settings().repos),
+            "index": index_status(self.home, self._store),
         }
 
     def add(self, threads: Iterable[Thread]) -> ImportReport:
         """Store threads; `build` then makes them searchable."""
-        with self._home.writing():
+        with self.home.writing():
             return self._store.put(threads, revive=True)
 
     def import_path(
@@ -148,7 +158,7 @@ class KnowledgeBase:
         """
         from kb.sources.importing import import_paths
 
-        with self._home.writing():
+        with self.home.writing():
             paths = [path, *more]
             return import_paths(self._store, paths, encoding=encoding, columns=columns, repo=repo, progress=progress)
 
@@ -164,15 +174,15 @@ class KnowledgeBase:
         """Fetch a repository and follow it, or fetch all that are followed; `build` then makes them searchable."""
         from kb.sources.trackers.github import sync
 
-        with self._home.writing():
-            return sync(self._home, self._store, repo, since=since, limit=limit, full=full, progress=progress)
+        with self.home.writing():
+            return sync(self.home, self._store, repo, since=since, limit=limit, full=full, progress=progress)
 
     def remove(self, ref: str) -> int:
         """Take a thread or a repository out, and stop following it. Returns how many threads went."""
         from kb.sources.trackers.github import unfollow
 
-        with self._home.writing():
-            was_followed = unfollow(self._home, self._store, ref)
+        with self.home.writing():
+            was_followed = unfollow(self.home, self._store, ref)
             count = self._store.remove(ref)
         if not count and not was_followed:
             raise NotFoundError(f"{ref!r} is no thread or repository of this home; `kb status` lists the repositories.")
@@ -193,6 +203,20 @@ class KnowledgeBase:
         from kb.sources.importing import import_dropped
 
         options = BuildOptions(rebuild=rebuild, model=model, device=device or self._device, vectors=vectors, ray=ray)
-        with self._home.writing():
-            imported = import_dropped(self._store, self._home.corpus, progress=progress)
-            return build(self._home, self._store, options, imported, progress)
+        with self.home.writing():
+            imported = import_dropped(self._store, self.home.corpus, progress=progress)
+            return build(self.home, self._store, options, imported, progress)
+
+    def tune(
+        self, tasks: PathLike | None = None, *, reset: bool = False, progress: Progress = no_progress
+    ) -> "Tuning | None":
+        """Refit the ranking to the home's duplicate links, or to a file of tasks. `reset` undoes that."""
+        from kb.evaluation import tuning
+        from kb.evaluation.tasks import duplicate_tasks, read_rows, search_tasks
+
+        given = search_tasks(read_rows(Path(tasks))) if tasks else None
+        with self.home.writing():
+            if reset:
+                tuning.reset(self._store)
+                return None
+            return tuning.tune(self._ready(), self._store, given or list(duplicate_tasks(self._store)), progress)

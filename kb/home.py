@@ -24,6 +24,11 @@ class Settings:
     device: str = "auto"
     tokenizer: str = "rjieba"
     user_dict: str = ""  # a jieba dictionary, relative to the home
+    live: bool = False  # also ask GitHub's issue search, which sends it the error
+    bot_threshold: float = 0.0  # a least confidence for the bot, above that of the grade "same"
+    bot_posts: str = "helpful"  # or "confident": also without an answer, and on maintainers' own issues
+    judge_url: str = ""  # an OpenAI-compatible endpoint that may veto the bot's hits
+    judge_model: str = ""
 
 
 @contextmanager
@@ -106,6 +111,12 @@ class Home:
                 if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
                     raise InputError(f"{name} in {self.settings_file} must be a list of quoted texts.")
                 values[name] = tuple(value)
+            elif isinstance(defaults[name], bool):
+                if not isinstance(value, bool):
+                    raise InputError(f"{name} in {self.settings_file} must be true or false, without quotes.")
+            elif isinstance(defaults[name], float):
+                if type(value) not in (int, float) or not 0 <= value <= 1:
+                    raise InputError(f"{name} in {self.settings_file} must be a number from 0 to 1.")
             elif not isinstance(value, str):
                 raise InputError(f"{name} in {self.settings_file} must be a quoted text.")
         return Settings(**values)

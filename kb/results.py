@@ -2,12 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from datetime import datetime
 from typing import Any, Literal, Self, overload
 
-from kb.threads import Thread
+from kb.display.catalogue import Language, in_language, say
+from kb.errors import InputError
+from kb.threads import Thread, time_text, to_time
 
 Resolution = Literal["answered", "fixed", "duplicate", "closed", "open", "unknown"]
+Grade = Literal["same", "related", "weak"]
+GRADES: tuple[Grade, ...] = ("same", "related", "weak")  # the best first
 
 # Called with the stage's name, how much of it is done, and its size when that is known.
 Progress = Callable[[str, int, int | None], None]
@@ -17,6 +22,17 @@ def no_progress(stage: str, done: int, total: int | None) -> None:
     """The `Progress` of a caller who wants none."""
 
 
+def _json(value: Any, language: Language | None) -> Any:
+    """A result as JSON values, with kb's own phrases in `language`."""
+    if is_dataclass(value):
+        return {each.name: _json(getattr(value, each.name), language) for each in fields(value)}
+    if isinstance(value, tuple):
+        return [_json(item, language) for item in value]
+    if isinstance(value, datetime):
+        return time_text(value)
+    return in_language(value, language) if isinstance(value, str) else value
+
+
 @dataclass(frozen=True, kw_only=True)
 class Answer:
     """The comment that solved a thread, in its author's words."""
@@ -24,12 +40,21 @@ class Answer:
     body: str
     url: str | None
     author: str | None
-    kind: Literal["accepted", "pinned", "confirmed", "inferred"]
+    kind: Literal["curated", "accepted", "pinned", "confirmed", "inferred"]
     evidence: str
     thread_id: str
+    confidence: float = 1.0  # the chance that this is the thread's answer
+    created_at: datetime | None = None
+    fixed_in: str | None = None  # the version that it says has the fix
+    fix_at: int = 0  # where in `body` the part that fixes it begins
+    follow_up: str | None = None  # what the asker says was needed besides
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+    def to_dict(self, *, lang: Language | None = None) -> dict[str, Any]:
+        return dict(_json(self, lang))
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        return cls(**{**values, "created_at": to_time(values.get("created_at"))})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,19 +86,29 @@ class Hit:
     duplicates: tuple[str, ...]
     confidence: float
     confident: bool
+    grade: Grade = "related"  # "same" exactly when `confident`
+    differences: tuple[str, ...] = ()  # between its error and the query's, a short sentence each
+    created_at: datetime | None = None
+    versions: tuple[str, ...] = ()  # that its report names, such as "torch 2.4.0"
+    version_note: str | None = None  # how those, or the answer's, compare with the query's
     # What each ranking signal added to the score; only with `explain`. The names may change between releases.
     signals: Mapping[str, float] | None = field(default=None, hash=False)
 
-    def to_dict(self) -> dict[str, Any]:
-        values = {**asdict(self), "duplicates": list(self.duplicates)}
+    def __post_init__(self) -> None:
+        if self.confident != (self.grade == "same"):
+            object.__setattr__(self, "grade", "same" if self.confident else "related")
+
+    def to_dict(self, *, lang: Language | None = None) -> dict[str, Any]:
+        values = dict(_json(self, lang))
         if self.signals is None:
             del values["signals"]
         return values
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        answer = values["answer"] and Answer(**values["answer"])
-        return cls(**{**values, "answer": answer, "duplicates": tuple(values["duplicates"])})
+        answer = values["answer"] and Answer.from_dict(values["answer"])
+        lists = {name: tuple(values.get(name, ())) for name in ("duplicates", "differences", "versions")}
+        return cls(**{**values, **lists, "answer": answer, "created_at": to_time(values.get("created_at"))})
 
 
 @dataclass(frozen=True)
@@ -87,9 +122,9 @@ class Hits(Sequence[Hit]):
     @overload
     def __getitem__(self, index: int) -> Hit: ...
     @overload
-    def __getitem__(self, index: slice) -> Sequence[Hit]: ...
-    def __getitem__(self, index: int | slice) -> Hit | Sequence[Hit]:
-        return self._hits[index]
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> Hit | Self:
+        return replace(self, _hits=self._hits[index]) if isinstance(index, slice) else self._hits[index]
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self._hits)
@@ -97,18 +132,25 @@ class Hits(Sequence[Hit]):
     def __len__(self) -> int:
         return len(self._hits)
 
-    def to_dict(self) -> dict[str, Any]:
+    def at_least(self, grade: Grade) -> Self:
+        """Only the hits of that grade or a better one."""
+        if grade not in GRADES:
+            raise InputError(say("A grade is 'same', 'related' or 'weak', not {grade!r}.", grade=grade))
+        return replace(self, _hits=tuple(hit for hit in self if GRADES.index(hit.grade) <= GRADES.index(grade)))
+
+    def to_dict(self, *, lang: Language | None = None) -> dict[str, Any]:
         """The JSON that `kb search --json` prints."""
-        values: dict[str, Any] = {"hits": [hit.to_dict() for hit in self], "notes": [asdict(n) for n in self.notes]}
+        values = {"hits": [hit.to_dict(lang=lang) for hit in self], "notes": _json(self.notes, lang)}
         if self.error is not None:
             values["error"] = list(self.error)
         return values
 
-    def to_markdown(self, query: str) -> str:
-        """A reply for a chat, in the language of `query`."""
+    def to_markdown(self, query: str, *, grade: Grade = "related", max_chars: int | None = None) -> str:
+        """A reply for a chat, in the language of `query`, with the hits of at least that grade."""
         from kb.display.reply import to_markdown
+        from kb.text.language import language_of
 
-        return to_markdown(self, query)
+        return to_markdown(self.at_least(grade), language_of(query), max_chars=max_chars)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:

@@ -24,9 +24,13 @@ def to_time(value: datetime | date | str | None) -> datetime | None:
         ) from None
 
 
+def time_text(time: datetime) -> str:
+    return time.isoformat().replace("+00:00", "Z")
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, datetime):
-        return value.isoformat().replace("+00:00", "Z")
+        return time_text(value)
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     return value.to_dict() if hasattr(value, "to_dict") else value

@@ -48,12 +48,12 @@ def recombined(real: list[Thread], parents: np.ndarray) -> Iterator[Thread]:
 
 
 def fill_cache(base: KnowledgeBase, source: Path, vectors: np.ndarray, parents: np.ndarray) -> None:
-    index, chance = base._home.index, np.random.default_rng(1)
+    index, chance = base.home.index, np.random.default_rng(1)
     shutil.copytree(source / "index/vectors", index / "vectors")
     for encoder in source.glob("index/parts/encoder-*"):
         shutil.copytree(encoder, index / "parts" / encoder.name, copy_function=os.link)
     with closing(VectorCache(index, Settings().model)) as cache:
-        for name in Manifest.load(base._home).segments:
+        for name in Manifest.load(base.home).segments:
             rows = Segment(index / "parts" / name).rows
             first, second = parents[rows.keys - 1].T
             noise = chance.standard_normal((len(rows), vectors.shape[1]), np.float32) / vectors.shape[1] ** 0.5
@@ -91,7 +91,7 @@ def update(home: Path) -> None:
 def recall(home: Path, queries: list[str]) -> None:
     """Of the exact ten nearest vectors, the share that the approximate index returns among its first ten."""
     with KnowledgeBase.open(home) as base:
-        opened = base._ready()._current()
+        opened = base._ready().opener.current()
         index, dense = opened.index, opened.index.dense()
         texts = [Query.read(query, opened.splitter).report.condensed() for query in queries]
         asked = dense.encoder.embed(texts, query=True) - dense.mean

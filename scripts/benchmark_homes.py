@@ -45,7 +45,7 @@ def open_home(data: Path, homes: Path, name: str) -> KnowledgeBase:
 
 def embedded_threads(base: KnowledgeBase) -> tuple[list[Thread], Array]:
     """A built home's threads, and their vectors."""
-    index = base._ready()._current().index
+    index = base._ready().opener.current().index
     rows = np.flatnonzero(index.live)
     keys = index.keys[rows].tolist()
     threads = base._store.by_keys(keys)

@@ -74,7 +74,7 @@ def lookups(threads: Sequence[Thread]) -> list[SearchTask]:
 def small_home(source: KnowledgeBase, folder: Path, threads: Sequence[Thread]) -> KnowledgeBase:
     """Shares the source's encoder and vectors, so nothing is embedded."""
     shutil.rmtree(folder, ignore_errors=True)
-    index = source._home.index
+    index = source.home.index
     shutil.copytree(index / "vectors", folder / "index/vectors")
     for encoder in index.glob("parts/encoder-*"):
         shutil.copytree(encoder, folder / "index/parts" / encoder.name, copy_function=os.link)

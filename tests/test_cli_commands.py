@@ -178,7 +178,7 @@ def test_a_closed_pipe_is_quiet(home, command):
 
 @posix_only
 def test_ctrl_c_is_quiet(home):
-    with KnowledgeBase.open(home) as base, base._home.writing():
+    with KnowledgeBase.open(home) as base, base.home.writing():
         command = [*KB, "index", "--home", home]
         with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment()) as waiting:
             waiting.stderr.readline()

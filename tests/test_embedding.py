@@ -15,10 +15,12 @@ from samples import THREADS, issue
 from tiny_model import save_tiny_model
 
 from kb import KbError, KnowledgeBase
+from kb.encoding import export
+from kb.encoding import model as embedder
 from kb.encoding.encoder import PROBES, OnnxEncoder
 from kb.encoding.tokenizer import QuickTokenizer
 from kb.home import Settings
-from kb.indexing import embedder, embedding, export
+from kb.indexing import vector_builder as embedding
 
 
 @pytest.fixture(scope="module")

@@ -46,7 +46,7 @@ def answer(base, issue, post=True, **options):
 
 
 def kb(base, *arguments):
-    command = [sys.executable, "-c", "from kb.cli import main; main()", "bot", "--home", base._home.path, *arguments]
+    command = [sys.executable, "-c", "from kb.cli import main; main()", "bot", "--home", base.home.path, *arguments]
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120)
 
 
@@ -154,7 +154,7 @@ def test_a_home_that_forgot_the_post_finds_it_on_the_issue(base, repo, ready):
     for name in base._store.records(POSTS):
         base._store.set_record(POSTS, name, None)
     repo.rename("acme/parts")
-    base._home.save_setting("quote_repos", ["acme/widgets"])
+    base.home.save_setting("quote_repos", ["acme/widgets"])
     assert "Already commented" in answer(base, ready).summary
     assert len(posts(ready)) == 1
 
@@ -244,7 +244,7 @@ def test_quoted_text_pings_nobody_and_links_back_nowhere(base, repo, monkeypatch
     comments = [Comment(body=noisy, author="maintainer", accepted=True, url=f"{web}/issues/9#issuecomment-1")]
     title = f"{issue.title} @asker #3"
     base.add([Thread(title=title, body=issue.body, url=f"{web}/issues/9", state="closed", comments=comments)])
-    base._home.save_setting("quote_repos", [web])
+    base.home.save_setting("quote_repos", [web])
     settle(base, repo)
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
 
@@ -302,7 +302,7 @@ def test_other_repositories_are_quoted_only_when_listed(base, repo, route):
     assert "ubergine" not in (answer(base, issue, post=False).text or "")
 
     if listed:
-        base._home.save_setting("quote_repos", [listed])
+        base.home.save_setting("quote_repos", [listed])
         assert SECRET in answer(base, issue, post=False).text
 
 

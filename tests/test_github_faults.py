@@ -222,7 +222,7 @@ def test_a_lasting_failure_ends_with_a_sentence(base, github, repo, api, reply):
 def test_a_wrong_name_is_explained_and_not_followed(base, github, api):
     with pytest.raises(KbError, match=r"Found no repository acme/typo .*check the name"):
         base.sync("acme/typo")
-    assert (base._home.settings().repos, len(github.requests)) == ((), 1)
+    assert (base.home.settings().repos, len(github.requests)) == ((), 1)
 
 
 @pytest.mark.parametrize("value", ["expired-token", "two\nlines", "令牌"])
@@ -247,7 +247,7 @@ def test_the_token_is_neither_stored_nor_logged(base, github, repo, token, caplo
         github.fail(Reply(502, {"message": f"Bad gateway for Bearer {TOKEN}\x1b[2J"}))
         base.sync(repo.url.replace("//", f"//x:{TOKEN}@"))
     assert "Bad gateway" in caplog.text and TOKEN not in caplog.text and "\x1b[2J" not in caplog.text
-    assert not any(TOKEN.encode() in path.read_bytes() for path in base._home.path.rglob("*") if path.is_file())
+    assert not any(TOKEN.encode() in path.read_bytes() for path in base.home.path.rglob("*") if path.is_file())
 
 
 @pytest.mark.parametrize("how", ["redirect", "link"])

@@ -44,7 +44,7 @@ def test_issues_arrive_with_their_comments_and_marks(base, repo, api):
     assert (pinned.id, pinned.url, pinned.pinned, pinned.association) == (str(fix.id), fix.url, True, "MEMBER")
     assert pinned.reactions == {"-1": 1}
     assert (automatic.author, automatic.is_bot) == ("tidy[bot]", True)
-    assert base._home.settings().repos == ("acme/widgets",)
+    assert base.home.settings().repos == ("acme/widgets",)
 
 
 def test_long_threads_and_many_pages_arrive_whole(base, repo, api):
@@ -241,7 +241,7 @@ def test_a_renamed_repository_moves_with_its_cursors_and_removals(base, github, 
 
     assert (report.added, report.skipped["removed earlier"]) == (0, 1)
     assert report.unchanged <= 1
-    assert (base._store.counts(), base._home.settings().repos) == ({"acme/parts": 119}, ("acme/parts",))
+    assert (base._store.counts(), base.home.settings().repos) == ({"acme/parts": 119}, ("acme/parts",))
     assert base._store.get("acme/parts#1").comments[0].url == repo.threads[1].comments[0].url
 
 
@@ -257,7 +257,7 @@ def test_a_removed_repository_is_unfollowed_and_comes_back_whole(base, repo, api
     repo.fill(4)
     base.sync("ACME/Widgets")
     assert base.remove(repo.threads[1].url) == 1
-    assert base._home.settings().repos == ("acme/widgets",)
+    assert base.home.settings().repos == ("acme/widgets",)
     assert base.remove(repo.url) == 3
     with pytest.raises(KbError, match="follows no repository"):
         base.sync()
@@ -266,7 +266,7 @@ def test_a_removed_repository_is_unfollowed_and_comes_back_whole(base, repo, api
 
 def test_one_failing_repository_does_not_stop_the_others(base, github, repo, api):
     repo.fill(2)
-    base._home.save_setting("repos", ["acme/gone", "not a name", "acme/widgets"])
+    base.home.save_setting("repos", ["acme/gone", "not a name", "acme/widgets"])
     report = base.sync()
     assert (report.added, report.skipped[FAILED_REPOSITORY]) == (2, 2)
     assert "acme/gone" in report.problems[0]
@@ -298,5 +298,5 @@ def test_a_url_names_an_enterprise_host_and_is_followed_as_given(tmp_path, githu
         assert base.sync(f"{repo.url}/issues?q=is%3Aopen").added == 2
         repo.fill(1)
         assert base.sync().added == 1
-        assert base._home.settings().repos == (repo.url,)
+        assert base.home.settings().repos == (repo.url,)
     assert not github.requests

@@ -65,7 +65,7 @@ def test_a_real_server_stores_indexes_and_answers_once(base, repo):
         port = probe.getsockname()[1]
     command = [sys.executable, "-c", "from kb.cli import main; main()", "serve", "--port", str(port), "--post"]
     secrets = {"KB_WEBHOOK_SECRET": SECRET, "KB_TOKEN": "reader", "GITHUB_TOKEN": TOKEN}
-    server = subprocess.Popen([*command, "--home", base._home.path], env=os.environ | secrets)
+    server = subprocess.Popen([*command, "--home", base.home.path], env=os.environ | secrets)
     try:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}") as http:
 
@@ -95,7 +95,7 @@ def test_only_signed_and_readable_deliveries_are_taken(base, repo, client, monke
     with monkeypatch.context() as patch:
         patch.setattr("kb.server.webhook.MAX_EVENT_BYTES", 100)
         assert deliver(client, payload) == 413
-    assert base._store.is_empty()
+    assert base.is_empty()
     assert deliver(client, urlencode({"payload": json.dumps(payload)}).encode()) == 202
     eventually(lambda: base.status()["index"]["threads"] == 1)
 
@@ -106,7 +106,7 @@ def test_a_busy_home_delays_storing_but_not_the_reply(base, repo, client, monkey
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
     monkeypatch.setattr("kb.bot.worker.MAX_WAITING", 2)
     issue = report(repo)
-    with base._home.writing():
+    with base.home.writing():
         assert [deliver(client, event("opened", issue)) for _ in range(3)] == [202, 202, 503]
         eventually(lambda: posts(issue))
         assert base._store.get(issue.url) is None

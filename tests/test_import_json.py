@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kb.errors import InputError
-from kb.sources import json_values as scanner
-from kb.sources import streams
+from kb.sources.files import json_values as scanner
+from kb.sources.files import streams
 from kb.sources.files.json_values import json_values
 from kb.sources.intake import MAX_PROBLEMS
 from kb.sources.items import Skip

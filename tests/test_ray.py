@@ -31,7 +31,7 @@ def built(home, model, **options):
     with KnowledgeBase.open(home, create=True) as base:
         base.add(MANY)
         assert base.build(model=str(model), device="cpu", **options).embedded == len(MANY)
-        index = base._ready()._current().index
+        index = base._ready().opener.current().index
         rows = np.arange(len(MANY))
         return index.terms_of(rows)[0].terms, index.vectors_of(index.dense(), rows), base.search(OUT_OF_MEMORY)[0].id
 

@@ -1,16 +1,17 @@
 """What the bot would say to an issue."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from kb.base import KnowledgeBase
 from kb.display.reply import to_markdown
-from kb.errors import InputError
+from kb.errors import InputError, NotFoundError
 from kb.ids import host_of, id_from_url, is_url, to_repo
 from kb.results import Hit, Progress, no_progress
 from kb.sources.trackers.github.mirror import BOT_MARKER
-from kb.text.language import is_chinese
+from kb.text.language import is_chinese, language_of
 from kb.threads import Thread
 
 MAX_MATCHES = 3
@@ -31,7 +32,7 @@ class Draft:
 
     @property
     def matches(self) -> str:
-        reply = to_markdown(self.hits, _query(self.issue), inert=True)
+        reply = to_markdown(self.hits, language_of(_query(self.issue)), inert=True)
         host = host_of(self.issue.url)
         return "\n".join(_unlinked(line, host) if line.startswith(">") else line for line in reply.split("\n"))
 
@@ -65,8 +66,8 @@ def draft(base: KnowledgeBase, issue: Thread, *, before: datetime | None = None)
     """The reply to `issue`, from threads opened `before` a time if one is given."""
     if _is_by_bot(issue):
         return Draft(issue, silence="a bot opened it")
-    if base._store.is_empty():
-        return Draft(issue, silence=f"the home {base._home.path} is empty; `kb sync {issue.repo}` fills it")
+    if base.is_empty():
+        return Draft(issue, silence=f"the home {base.home.path} is empty; `kb sync {issue.repo}` fills it")
     audience = _Audience(base, issue, before)
     found = base.search(
         _query(issue), k=CANDIDATES, repos=audience.repos, exclude=[issue.url or issue.id], before=before
@@ -83,8 +84,8 @@ def replay(base: KnowledgeBase, count: int, repo: str | None = None, progress: P
         raise InputError(f"{repo or 'This home'} has no dated issue to replay; run `kb sync OWNER/REPO` first.")
     drafts = []
     for created_at, issue_id in latest:
-        if issue := base._store.get(issue_id):
-            drafts.append(draft(base, issue, before=created_at))
+        with suppress(NotFoundError):  # removed meanwhile
+            drafts.append(draft(base, base.get(issue_id), before=created_at))
         progress("Replaying issues", len(drafts), len(latest))
     return drafts
 
@@ -93,10 +94,10 @@ class _Audience:
     """What the readers of one issue may be shown: its own repository, and those that the settings list."""
 
     def __init__(self, base: KnowledgeBase, issue: Thread, before: datetime | None) -> None:
-        self._store = base._store
+        self._base = base
         self._issue = issue
         self._before = before
-        listed = (issue.repo or "", *base._home.settings().quote_repos)
+        listed = (issue.repo or "", *base.home.settings().quote_repos)
         # The same name on another host is another repository.
         self._places = {(host_of(each if is_url(each) else issue.url), to_repo(each).lower()) for each in listed}
         self.repos = sorted({to_repo(each) for each in listed})
@@ -105,8 +106,11 @@ class _Audience:
         return any(name == (repo or "").lower() and host_of(url) in (host, None) for host, name in self._places)
 
     def _may_see(self, thread_id: str) -> bool:
-        thread = self._store.get(thread_id)
-        if thread is None or not self._is_listed(thread.repo, thread.url):
+        try:
+            thread = self._base.get(thread_id)
+        except NotFoundError:
+            return False
+        if not self._is_listed(thread.repo, thread.url):
             return False
         is_later = self._before and thread.created_at and thread.created_at >= self._before
         return not is_later and thread.id.lower() != self._issue.id.lower() and thread.url != (self._issue.url or "")

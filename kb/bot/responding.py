@@ -1,11 +1,13 @@
 """From an event to a comment."""
 
+from contextlib import closing
 from dataclasses import dataclass
 
 from kb.base import KnowledgeBase
 from kb.bot.drafting import draft
 from kb.bot.events import Event
 from kb.bot.posting import post_once, where_to_post
+from kb.store import Store
 
 
 @dataclass(frozen=True)
@@ -26,5 +28,6 @@ def respond(base: KnowledgeBase, event: Event | None, *, post: bool) -> Response
         return Response(f"Nothing to say to {issue.id}: {reply.silence}.")
     if not post:
         return Response(f"Would comment on {issue.id}; --post posts it.", reply.text)
-    url, is_new = post_once(base._store, where_to_post(base._home, event.repo_url), issue.number, reply.text)
+    with closing(Store(base.home.store_file)) as ledger:
+        url, is_new = post_once(ledger, where_to_post(base.home, event.repo_url), issue.number, reply.text)
     return Response(f"Commented on {issue.id}: {url}", reply.text) if is_new else Response(f"Already commented: {url}")

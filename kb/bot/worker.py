@@ -3,11 +3,13 @@
 import logging
 import threading
 from collections import deque
+from contextlib import closing
 
 from kb.base import KnowledgeBase
 from kb.bot.events import Event
 from kb.bot.responding import respond
 from kb.errors import KbError, StorageError
+from kb.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +70,7 @@ class Worker:
     def _catch_up(self) -> bool:
         """Store and index what has come. False if that must be tried again."""
         try:
-            with self._base._home.writing():
+            with self._base.home.writing():
                 for _ in range(len(self._unstored)):
                     self._store(self._unstored[0])
                     self._unstored.popleft()
@@ -86,7 +88,8 @@ class Worker:
 
     def _store(self, event: Event) -> None:
         try:
-            event.apply(self._base._store)
+            with closing(Store(self._base.home.store_file)) as store:
+                event.apply(store)
         except StorageError:
             raise
         except Exception as error:

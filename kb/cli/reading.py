@@ -15,7 +15,7 @@ from kb.cli.views import print_thread
 from kb.errors import InputError, NotFoundError
 from kb.home import Home, file_errors, replacing
 from kb.results import ResolvedThread
-from kb.starter.searching import is_empty, starter_base, starter_note
+from kb.starter.searching import starter_base, starter_note
 from kb.threads import Thread
 
 REPOS_LISTED = 20
@@ -51,7 +51,7 @@ def show(ref: str, as_json: bool, home: Path | None) -> None:
     ID is an id such as owner/repo#12, or a URL.
     """
     with open_to_read(home) as base:
-        thread = _example(ref, Home.locate(home)) if is_empty(base) else base.get(ref)
+        thread = _example(ref, Home.locate(home)) if base.is_empty() else base.get(ref)
     if as_json:
         print_json(thread.to_dict())
     else:

@@ -12,7 +12,7 @@ from kb.cli.terminal import Screen, print_json
 from kb.cli.views import print_hits
 from kb.home import Home
 from kb.results import Hits
-from kb.starter.searching import as_examples, is_empty, starter_base
+from kb.starter.searching import as_examples, starter_base
 
 NO_CONFIDENT_HIT = 1
 SENT_WHOLE_CHARS = 200_000  # up to here, sending a text is quicker than loading the code that cuts it
@@ -28,7 +28,7 @@ def find(path: Path | None, text: str, **options: Any) -> Hits:
             from kb.text.excerpt import excerpt
 
             text = excerpt(text)
-        if not is_empty(base):
+        if not base.is_empty():
             hits = ask_server(home, text, options)
             return base.search(text, **options) if hits is None else hits
     with starter_base() as starter:

@@ -12,6 +12,7 @@ import numpy as np
 from kb.encoding.encoder import Encoder, open_encoder
 from kb.errors import ModelError
 from kb.home import Home
+from kb.indexing.brief import Brief
 from kb.indexing.manifest import Manifest
 from kb.indexing.parts import DamagedIndexError, Parts
 from kb.indexing.segment import Segment
@@ -44,7 +45,7 @@ class Index:
         self.live, self._frequencies = read_totals(self._parts.path(manifest.totals))
         self._dense: Future[Dense] | None = None
         if manifest.vectors:
-            lent = previous._dense if previous and previous.manifest.encoder == manifest.encoder else None
+            lent = previous._dense if previous and previous.manifest.encoder == manifest.encoder else None  # noqa: SLF001
             loading = ThreadPoolExecutor(2)
             encoder = loading.submit(self._load_encoder, lent)
             self._dense = loading.submit(self._load_dense, encoder, device)
@@ -117,6 +118,12 @@ class Index:
         """`rows` must ascend."""
         pieces = [dense.segments[number].exact[own] for number, own in self._by_segment(rows)]
         return np.concatenate(pieces).astype(np.float32)
+
+    def briefs_of(self, rows: Array) -> list[Brief]:
+        """`rows` must ascend."""
+        return [
+            self._segments[number].rows.brief(row) for number, own in self._by_segment(rows) for row in own.tolist()
+        ]
 
     def terms_of(self, rows: Array) -> tuple[Terms, Array]:
         """The terms of ascending rows, one row after the other, and how many each has."""

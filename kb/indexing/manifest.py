@@ -11,7 +11,7 @@ from kb.store import Store
 from kb.text.words import splitter_name
 
 # Raise this with any change to the parts' layout or to what kb/text makes of a thread.
-FORMAT = 1
+FORMAT = 2
 
 
 def user_dict(home: Home, settings: Settings) -> Path | None:

@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from kb.answers import duplicate_target, may_have_answer
+from kb.indexing.brief import Brief
 from kb.indexing.terms import COMMENT, COMMENT_ERROR, TermCollector, Terms, filter_terms, id_hash
-from kb.store.arrays import Array, offsets_of, spans
+from kb.store.arrays import Array, map_array, offsets_of, spans
 from kb.text.language import is_chinese
 from kb.text.replies import own_words
 from kb.text.report import Report, read_query, read_report
@@ -21,7 +22,7 @@ UNRESOLVED, CHINESE, HAS_ERROR = 1, 2, 4  # flags; unresolved is open with no an
 _COMMENT_CHARS, _ALL_COMMENTS_CHARS = 10_000, 40_000
 
 Stored = tuple[int, int, Thread]  # key, digest, thread
-_RAGGED = {"term_offsets": ("terms", "fields", "counts"), "text_offsets": ("texts",)}
+_RAGGED = {"term_offsets": ("terms", "fields", "counts"), "text_offsets": ("texts",), "brief_offsets": ("briefs",)}
 _PER_ROW = ("keys", "digests", "names", "originals", "created", "flags")
 
 
@@ -39,6 +40,17 @@ class Rows:
     counts: Array
     text_offsets: Array
     texts: Array  # UTF-8 of what is embedded
+    brief_offsets: Array
+    briefs: Array  # each thread's `Brief`
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """An index of format 1 has no briefs."""
+        columns = {each.name: map_array(folder, each.name) for each in fields(cls) if "brief" not in each.name}
+        if not (folder / "briefs.npy").exists():
+            empty = np.zeros(len(columns["keys"]) + 1, np.int64)
+            return cls(**columns, brief_offsets=empty, briefs=np.empty(0, np.uint8))
+        return cls(**columns, brief_offsets=map_array(folder, "brief_offsets"), briefs=map_array(folder, "briefs"))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -48,6 +60,9 @@ class Rows:
 
     def text(self, row: int) -> str:
         return self.texts[self.text_offsets[row] : self.text_offsets[row + 1]].tobytes().decode()
+
+    def brief(self, row: int) -> Brief:
+        return Brief.from_bytes(self.briefs[self.brief_offsets[row] : self.brief_offsets[row + 1]].tobytes())
 
     def take(self, rows: Array) -> Self:
         columns = {name: getattr(self, name)[rows] for name in _PER_ROW}
@@ -106,6 +121,7 @@ def analyse(stored: Sequence[Stored], tokenizer: str, user_dict: Path | None, sp
     reports = [report_of(thread) for thread in threads]
     terms = [_terms_of(thread, report, splitter) for thread, report in zip(threads, reports, strict=True)]
     texts = [report.condensed().encode() for report in reports]
+    briefs = [Brief.of(report).to_bytes() for report in reports]
     unresolved = [thread.state == "open" and not may_have_answer(thread) for thread in threads]
     return Rows(
         keys=np.array(keys, np.int64),
@@ -120,4 +136,6 @@ def analyse(stored: Sequence[Stored], tokenizer: str, user_dict: Path | None, sp
         counts=np.concatenate([each.counts for each in terms]),
         text_offsets=offsets_of([len(text) for text in texts]),
         texts=np.frombuffer(b"".join(texts), np.uint8),
+        brief_offsets=offsets_of([len(brief) for brief in briefs]),
+        briefs=np.frombuffer(b"".join(briefs), np.uint8),
     )

@@ -1,6 +1,5 @@
 """A segment: some threads' rows, with an inverted index over their terms, memory-mapped."""
 
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +37,7 @@ def write_segment(folder: Path, rows: Rows) -> None:
 
 class Segment:
     def __init__(self, folder: Path) -> None:
-        self.rows = Rows(**{each.name: map_array(folder, each.name) for each in fields(Rows)})
+        self.rows = Rows.load(folder)
         self._vocabulary = map_array(folder, "vocabulary")
         self._offsets = map_array(folder, "posting_offsets")
         self._posting_rows = map_array(folder, "posting_rows")

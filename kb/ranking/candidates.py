@@ -46,18 +46,24 @@ def _keyword_scores(index: Index, query: Query) -> Array:
     return index.keyword_scores(terms.terms[read], weights[read])
 
 
+def _best(index: Index, rows: Array, scores: Array, count: int) -> Array:
+    """Equal scores are common among copies of one report; the key decides, as it does in any other build."""
+    if len(rows) <= count:
+        return rows
+    rows = rows[scores[rows] >= scores[rows[top(scores[rows], count)]].min()]
+    return rows.take(np.lexsort((index.keys[rows], scores[rows]))[-count:])
+
+
 def find_candidates(
     index: Index, query: Query, dense: Dense | None, vector: Array | None, allowed: Array, request: Request
 ) -> Array:
     """Ascending rows. Unresolved threads are among them, since they tell whether a problem is known."""
     scores = _keyword_scores(index, query)
     matching = np.flatnonzero(scores > 0)
-    # Equal scores are common among copies of one report; the key decides, as it does in any other build.
-    scores = scores[matching].round(5) + index.keys[matching] * 1e-13
+    scores = scores.round(5)
 
     def near(mask: Array, extra: int) -> Array:
-        passing = mask[matching]
-        rows = matching[passing][top(scores[passing], BY_KEYWORDS + extra)]
+        rows = _best(index, matching[mask[matching]], scores, BY_KEYWORDS + extra)
         if dense and vector is not None:
             rows = np.union1d(rows, index.nearest(dense, vector - dense.mean, mask, BY_VECTOR + extra))
         return np.sort(rows)

@@ -1,16 +1,16 @@
 """One search from start to end, against whichever index is current."""
 
-import threading
 from dataclasses import dataclass
 
-from kb.errors import ModelError, StorageError
-from kb.home import Home, file_errors
-from kb.indexing.index import Dense, Index
-from kb.indexing.manifest import Manifest, manifest_file, user_dict
+from kb.errors import StorageError
+from kb.home import Home
+from kb.indexing.index import Index
+from kb.indexing.manifest import manifest_file
 from kb.indexing.parts import DamagedIndexError
 from kb.ranking.candidates import allowed_rows, find_candidates
 from kb.ranking.features import Evidence, compare
 from kb.ranking.hits import Gatherer, Match
+from kb.ranking.opening import Opened, Opener
 from kb.ranking.query import Query
 from kb.ranking.request import Request
 from kb.ranking.scorer import CONFIDENT, Weights, load_weights
@@ -18,21 +18,10 @@ from kb.ranking.snippet import Snippets
 from kb.results import Hit, Hits, Note
 from kb.store import Store
 from kb.text.report import lines_of, read_query
-from kb.text.words import Splitter
 from kb.threads import Thread
 
 _TITLE_CHARS = 100
 _RELATED = 0.2  # the confidence from which an open thread is worth a mention
-
-
-@dataclass(frozen=True)
-class Opened:
-    """What searches share until the index or the settings change."""
-
-    stamp: object
-    index: Index
-    splitter: Splitter
-    model: str  # in the settings
 
 
 @dataclass(frozen=True)
@@ -48,35 +37,8 @@ class Found:
 
 class Searcher:
     def __init__(self, home: Home, store: Store, device: str | None) -> None:
-        self._home, self._store, self._device = home, store, device
-        self._opened: Opened | None = None
-        self._lock = threading.Lock()
-
-    def _stamp(self) -> object:
-        stats = [path.stat() for path in (manifest_file(self._home), self._home.settings_file) if path.exists()]
-        return [(stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in stats]
-
-    def _current(self) -> Opened | None:
-        """None while there is no index."""
-        with self._lock, file_errors(self._home.index):
-            stamp = self._stamp()
-            if self._opened is None or self._opened.stamp != stamp:
-                self._opened = self._open(stamp)
-            return self._opened
-
-    def _open(self, stamp: object) -> Opened | None:
-        manifest, settings = Manifest.load(self._home), self._home.settings()
-        if manifest is None:
-            return None
-        splitter = Splitter(settings.tokenizer, user_dict(self._home, settings))
-        if problem := manifest.mismatch(splitter.name):
-            raise StorageError(problem)
-        try:
-            previous = self._opened.index if self._opened else None
-            index = Index(self._home, manifest, self._device or settings.device, previous)
-        except (FileNotFoundError, ValueError, EOFError) as error:
-            raise DamagedIndexError(self._home.index) from error
-        return Opened(stamp, index, splitter, settings.model)
+        self._home, self._store = home, store
+        self.opener = Opener(home, device)
 
     def warm(self) -> None:
         if manifest_file(self._home).exists():
@@ -85,16 +47,16 @@ class Searcher:
     def find(self, request: Request, *, vectors: bool = True) -> Found | None:
         """The candidates and their evidence. None for an empty home."""
         while True:
-            stamp = self._stamp()
+            stamp = self.opener.stamp()
             try:
                 return self._find(request, vectors)
             except DamagedIndexError:
-                self._opened = None
-                if self._stamp() == stamp:  # otherwise a build cleared these parts away just now
+                self.opener.forget()
+                if self.opener.stamp() == stamp:  # otherwise a build cleared these parts away just now
                     raise
 
     def _find(self, request: Request, vectors: bool) -> Found | None:
-        opened = self._current()
+        opened = self.opener.current()
         if opened is None or not opened.index.manifest.threads:
             if self._store.is_empty():
                 return None
@@ -102,7 +64,7 @@ class Searcher:
         index = opened.index
         query = Query.read(request.text, opened.splitter)
         notes: list[Note] = []
-        dense = self._dense(opened, notes) if vectors else None
+        dense = opened.dense(notes) if vectors else None
         text = query.report.condensed()
         vector = dense.encoder.embed([text], query=True)[0] if dense and len(query.terms.terms) else None
         try:
@@ -112,20 +74,6 @@ class Searcher:
         except (IndexError, MemoryError) as error:  # offsets that point outside their arrays
             raise DamagedIndexError(self._home.index) from error
         return Found(opened, query, evidence, index.manifest.model if dense else None, notes)
-
-    @staticmethod
-    def _dense(opened: Opened, notes: list[Note]) -> Dense | None:
-        try:
-            dense = opened.index.dense()
-        except ModelError as error:
-            notes.append(Note("keywords_only", f"Searched by keywords only. {error}"))
-            return None
-        if dense is None:
-            notes.append(Note("keywords_only", "Searched by keywords only, until `kb index` has made the vectors."))
-        elif opened.model != (used := opened.index.manifest.model):
-            message = f"Searched with the index's model {used}; run `kb index` to change to {opened.model}."
-            notes.append(Note("index_stale", message))
-        return dense
 
     def search(self, request: Request, *, weights: Weights | None = None, vectors: bool = True) -> Hits:
         found = self.find(request, vectors=vectors)
@@ -175,6 +123,8 @@ class Searcher:
                 duplicates=tuple(match.duplicates),
                 confidence=confidence,
                 confident=confidence >= CONFIDENT,
+                grade="related" if confidence >= _RELATED else "weak",
+                created_at=match.shown.created_at,
                 signals=weights.explain(evidence, match.place) if request.explain else None,
             )
 

@@ -15,7 +15,6 @@ from kb.errors import InputError, KbError
 from kb.home import Home
 from kb.server.app import create_app
 from kb.server.link import LOOPBACK, announced
-from kb.starter.searching import is_empty
 
 SHUTDOWN_SECONDS = 10  # for the requests under way
 _REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -62,7 +61,7 @@ def serve(
             yield
 
     try:
-        if not is_empty(base):
+        if not base.is_empty():
             base.warm()
     except KbError as error:
         log.warning("%s", error)  # and serve all the same: `kb index` can mend it without a restart

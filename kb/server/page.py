@@ -15,7 +15,7 @@ from kb.home import Home
 from kb.ids import is_url
 from kb.results import Hit, Hits
 from kb.server.schemas import Search
-from kb.starter.searching import as_examples, is_empty, starter_base
+from kb.starter.searching import as_examples, starter_base
 
 ANSWER_CHARS, ANSWER_LINES = 20_000, 400
 _NEW_TAB = 'target="_blank" rel="noopener noreferrer nofollow"'
@@ -45,7 +45,7 @@ def to_html(markdown: str) -> str:
 
 def search(base: KnowledgeBase, home: Home, arguments: Search) -> Hits:
     options: dict[str, Any] = arguments.model_dump() | {"explain": True}
-    if not is_empty(base):
+    if not base.is_empty():
         return base.search(**options)
     with starter_base() as starter:
         return as_examples(starter.search(**options), home)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from kb.display.printable import printable
 from kb.errors import InputError
 from kb.ids import to_repo
 from kb.results import ImportReport, Progress, no_progress
@@ -13,7 +14,7 @@ from kb.sources.files.arrow_rows import is_hub_name, is_saved_dataset
 from kb.sources.files.folders import sources_in
 from kb.sources.files.streams import FileError
 from kb.sources.formats import read_source
-from kb.sources.intake import Intake, note_skip, printable
+from kb.sources.intake import Intake, note_skip
 from kb.sources.items import Options, Skip
 from kb.sources.shapes.columns import check_fields
 from kb.store import Store
@@ -134,10 +135,10 @@ def _read_dropped(store: Store, due: Mapping[str, Path], progress: Progress) -> 
             try:
                 _read(intake, source, Options())
             except InputError as error:
-                problems[key] = str(error).removeprefix(printable(source))
+                problems[key] = str(error).removeprefix(printable(str(source)))
     with store.transaction():
         for key, source in due.items():
-            outcome = {"orphans": printable(source) in intake.orphaned, "problem": problems.get(key)}
+            outcome = {"orphans": printable(str(source)) in intake.orphaned, "problem": problems.get(key)}
             store.set_record(_DROPPED, key, notes[key] | outcome)
     return intake.report
 

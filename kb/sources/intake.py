@@ -11,6 +11,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Self
 
+from kb.display.printable import printable
 from kb.errors import InputError, StorageError
 from kb.ids import host_of, to_id
 from kb.results import ImportReport, Progress
@@ -33,11 +34,6 @@ _TABLES = """
     CREATE TABLE waiting (parent TEXT, source TEXT, comment TEXT);
     CREATE INDEX waiting_by_parent ON waiting (parent);
 """
-
-
-def printable(name: object) -> str:
-    """A file's name may hold bytes that are not text."""
-    return str(name).encode("utf-8", "replace").decode()
 
 
 def note_skip(report: ImportReport, reason: str | None, problem: str | None, times: int = 1) -> None:
@@ -122,10 +118,10 @@ class Intake:
 
     def _leave_out(self, name: str, comments_are: str) -> None:
         """Remember why a thread's comments will not find it."""
-        self._db.execute("INSERT OR IGNORE INTO left_out VALUES (?, ?)", (printable(name), comments_are))
+        self._db.execute("INSERT OR IGNORE INTO left_out VALUES (?, ?)", (printable(str(name)), comments_are))
 
     def _hold(self, loose: LooseComment, source: Path | str) -> None:
-        row = (printable(loose.parent), printable(source), json.dumps(loose.comment.to_dict()))
+        row = (printable(loose.parent), printable(str(source)), json.dumps(loose.comment.to_dict()))
         self._db.execute("INSERT INTO waiting VALUES (?, ?, ?)", row)
 
     def _flush(self) -> None:

@@ -9,10 +9,6 @@ from kb.home import Home
 from kb.results import Hits, Note
 
 
-def is_empty(base: KnowledgeBase) -> bool:
-    return base._store.is_empty()
-
-
 @contextmanager
 def scratch_base() -> Iterator[KnowledgeBase]:
     """An empty home that lasts as long as the block."""

@@ -2,6 +2,8 @@
 
 import re
 
+from kb.display.catalogue import Language
+
 HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 _HAN = re.compile(f"[{HAN}]")
 _LATIN_WORD = re.compile("[A-Za-z]{2,}")
@@ -14,3 +16,8 @@ def is_chinese(text: str) -> bool:
     sample = text if len(text) < 20_000 else text[:10_000] + text[-10_000:]
     han = len(_HAN.findall(sample))
     return han >= 8 or (han >= 2 and han * 3 >= len(_LATIN_WORD.findall(sample)))
+
+
+def language_of(text: str) -> Language:
+    """The language in which to answer the writer."""
+    return "zh" if is_chinese(text) else "en"

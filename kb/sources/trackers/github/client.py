@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 
 import httpx
 
+from kb.display.printable import one_line
 from kb.errors import KbError
 from kb.results import Progress, no_progress
 from kb.sources.trackers.github.hosts import Host, find_token, origin_of, token_advice
@@ -67,11 +68,6 @@ def pause(seconds: float) -> None:
     time.sleep(seconds)
 
 
-def one_line(text: object) -> str:
-    """A server's words, fit for the middle of a sentence in a terminal."""
-    return " ".join("".join(c if c.isprintable() else " " for c in str(text)[:200]).split()).rstrip(".")
-
-
 class Client:
     def __init__(self, host: Host, progress: Progress = no_progress) -> None:
         self.host = host
@@ -105,8 +101,8 @@ class Client:
         return bool(self._token)
 
     def quote(self, text: object) -> str:
-        """`one_line`, without the token should a server or a proxy have echoed it."""
-        return one_line(str(text).replace(self._token, "***") if self._token else text)
+        """A server's words for the middle of a sentence, without the token should they echo it."""
+        return one_line(str(text).replace(self._token, "***") if self._token else str(text), 200).rstrip(".")
 
     def send(self, url: str | httpx.URL, body: Mapping[str, Any] | None = None) -> tuple[Any, httpx.Response]:
         """One GET, or one POST of `body`, with no second try. Returns the JSON and the response."""

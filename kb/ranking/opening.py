@@ -1,0 +1,73 @@
+"""The index that searches use: opened once, and again whenever a build or the settings change it."""
+
+import threading
+from dataclasses import dataclass
+
+from kb.errors import ModelError, StorageError
+from kb.home import Home, file_errors
+from kb.indexing.index import Dense, Index
+from kb.indexing.manifest import Manifest, manifest_file, user_dict
+from kb.indexing.parts import DamagedIndexError
+from kb.results import Note
+from kb.text.words import Splitter
+
+
+@dataclass(frozen=True)
+class Opened:
+    """What searches share until the index or the settings change."""
+
+    stamp: object
+    index: Index
+    splitter: Splitter
+    model: str  # in the settings
+
+    def dense(self, notes: list[Note]) -> Dense | None:
+        """The vector side, if it can be used. What a reader should know about it is added to `notes`."""
+        try:
+            dense = self.index.dense()
+        except ModelError as error:
+            notes.append(Note("keywords_only", f"Searched by keywords only. {error}"))
+            return None
+        if dense is None:
+            notes.append(Note("keywords_only", "Searched by keywords only, until `kb index` has made the vectors."))
+        elif self.model != (used := self.index.manifest.model):
+            message = f"Searched with the index's model {used}; run `kb index` to change to {self.model}."
+            notes.append(Note("index_stale", message))
+        return dense
+
+
+class Opener:
+    def __init__(self, home: Home, device: str | None) -> None:
+        self._home, self._device = home, device
+        self._opened: Opened | None = None
+        self._lock = threading.Lock()
+
+    def stamp(self) -> object:
+        """What changes with the index or the settings."""
+        stats = [path.stat() for path in (manifest_file(self._home), self._home.settings_file) if path.exists()]
+        return [(stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in stats]
+
+    def current(self) -> Opened | None:
+        """None while there is no index."""
+        with self._lock, file_errors(self._home.index):
+            stamp = self.stamp()
+            if self._opened is None or self._opened.stamp != stamp:
+                self._opened = self._open(stamp)
+            return self._opened
+
+    def forget(self) -> None:
+        self._opened = None
+
+    def _open(self, stamp: object) -> Opened | None:
+        manifest, settings = Manifest.load(self._home), self._home.settings()
+        if manifest is None:
+            return None
+        splitter = Splitter(settings.tokenizer, user_dict(self._home, settings))
+        if problem := manifest.mismatch(splitter.name):
+            raise StorageError(problem)
+        try:
+            previous = self._opened.index if self._opened else None
+            index = Index(self._home, manifest, self._device or settings.device, previous)
+        except (FileNotFoundError, ValueError, EOFError) as error:
+            raise DamagedIndexError(self._home.index) from error
+        return Opened(stamp, index, splitter, settings.model)
