@@ -10,7 +10,7 @@ import numpy as np
 
 from kb import answers
 from kb.home import Home
-from kb.indexing.manifest import FORMAT, Manifest, user_dict
+from kb.indexing.manifest import ANALYSIS, FORMAT, Manifest, user_dict
 from kb.indexing.parts import Parts
 from kb.indexing.rows import Rows, Stored, analyse
 from kb.indexing.segment import MAX_ROWS, Segment, write_segment
@@ -64,6 +64,7 @@ class KeywordBuilder:
                 write_totals(folder, [held.live for held in self._held], self._frequencies)
         manifest = Manifest(
             tokenizer=self.tokenizer,
+            analysis=ANALYSIS,
             answers=answers.VERSION,
             built_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
             checksum=self._checksum,
@@ -74,13 +75,13 @@ class KeywordBuilder:
         return replace(manifest, built_at=old.built_at) if old and old.totals == totals else manifest
 
     def _can_extend(self, old: Manifest) -> bool:
-        if self._afresh or old.mismatch(self.tokenizer) or old.answers != answers.VERSION:
+        if self._afresh or old.is_outdated or old.mismatch(self.tokenizer) or old.answers != answers.VERSION:
             return False
         return all(self._parts.is_whole(name, thorough=True) for name in (*old.segments, old.totals))
 
     def _name(self, kind: str, *content: bytes | Array) -> str:
         """Parts are named by what they are made from, so that a build that was stopped finds those it finished."""
-        digest = hashlib.sha256(f"{FORMAT} {self.tokenizer} {answers.VERSION}".encode())
+        digest = hashlib.sha256(f"{FORMAT} {ANALYSIS} {self.tokenizer} {answers.VERSION}".encode())
         for each in content:
             digest.update(bytes(each))
         return f"{kind}-{digest.hexdigest()[:16]}"

@@ -5,13 +5,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from kb import text
+from kb.display.catalogue import say
 from kb.home import Home, Settings, file_errors, replacing
 from kb.indexing.parts import DamagedIndexError, Parts
 from kb.store import Store
 from kb.text.words import splitter_name
 
-# Raise this with any change to the parts' layout or to what kb/text makes of a thread.
+# Raise this with any change to the parts' layout. Earlier formats stay searchable until a build remakes them.
 FORMAT = 2
+_READABLE = range(1, FORMAT + 1)
+ANALYSIS = str(getattr(text, "VERSION", ""))
 
 
 def user_dict(home: Home, settings: Settings) -> Path | None:
@@ -26,6 +30,7 @@ def manifest_file(home: Home) -> Path:
 class Manifest:
     format: int = FORMAT
     tokenizer: str = ""
+    analysis: str = ""  # the version of kb/text that read the threads
     answers: str = ""  # the version of the answer picker that marked open threads
     built_at: str | None = None
     checksum: int = 0  # of the store when it was read
@@ -42,7 +47,7 @@ class Manifest:
         with file_errors(path):
             try:
                 values = json.loads(path.read_bytes())
-                if values["format"] != FORMAT:
+                if values["format"] not in _READABLE:
                     return cls(format=values["format"])
                 return cls(**{**values, "segments": tuple(values["segments"]), "vectors": tuple(values["vectors"])})
             except FileNotFoundError:
@@ -57,14 +62,21 @@ class Manifest:
     def parts(self) -> list[str]:
         return [*self.segments, self.totals, *self.vectors, *filter(None, [self.encoder])]
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether another release read the threads. Most terms still match, so it serves until a build remakes it."""
+        return (self.format, self.analysis) != (FORMAT, ANALYSIS)
+
     def mismatch(self, tokenizer: str) -> str | None:
         """Why today's queries cannot be matched against this index, if so."""
-        if self.format != FORMAT:
-            return "The index was built by another version of kb; run `kb index` to remake it."
+        if self.format not in _READABLE:
+            return say("The index was built by another version of kb; run `kb index` to remake it.")
         if self.tokenizer != tokenizer:
-            return (
-                f"The index was built with the tokenizer {self.tokenizer}, but the settings give {tokenizer}; "
-                "run `kb index` to remake it."
+            return say(
+                "The index was built with the tokenizer {built}, but the settings give {wanted}; "
+                "run `kb index` to remake it.",
+                built=self.tokenizer,
+                wanted=tokenizer,
             )
         return None
 
@@ -88,7 +100,7 @@ def index_status(home: Home, store: Store) -> dict[str, Any]:
 
 def _state(home: Home, store: Store, manifest: Manifest) -> str:
     settings = home.settings()
-    if manifest.mismatch(splitter_name(settings.tokenizer, user_dict(home, settings))):
+    if manifest.is_outdated or manifest.mismatch(splitter_name(settings.tokenizer, user_dict(home, settings))):
         return "outdated"
     if not all(map(Parts(home.index).is_whole, manifest.parts())):
         # A build may have replaced the index between the two looks.

@@ -61,7 +61,7 @@ class Parts:
                 (part / file).stat().st_size == size and (not thorough or _crc(part / file) == crc)
                 for file, (size, crc) in self._contents(name).items()
             )
-        except (FileNotFoundError, NotADirectoryError, ValueError):
+        except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
             return False
 
     def path(self, name: str) -> Path:

@@ -11,7 +11,7 @@ import numpy as np
 from kb.encoding.encoder import GRAPH, OnnxEncoder, agrees, model_changed
 from kb.home import Home
 from kb.indexing.cache import VectorCache
-from kb.indexing.manifest import FORMAT, Manifest
+from kb.indexing.manifest import Manifest
 from kb.indexing.parts import Parts
 from kb.indexing.segment import Segment
 from kb.indexing.vectors import write_vectors
@@ -19,11 +19,12 @@ from kb.indexing.workers import Workers
 from kb.results import Progress
 from kb.store.arrays import Array, map_array
 
+_LAYOUT = 1  # of the encoder and vector parts
 _ONNX_UP_TO_TEXTS = 150  # the query encoder finishes this many before torch has started
 
 
 def _part_name(kind: str, *sources: str | bytes) -> str:
-    return f"{kind}-{hashlib.sha256(ascii([FORMAT, *sources]).encode()).hexdigest()[:16]}"
+    return f"{kind}-{hashlib.sha256(ascii([_LAYOUT, *sources]).encode()).hexdigest()[:16]}"
 
 
 class VectorBuilder:

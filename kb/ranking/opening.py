@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 
+from kb.display.catalogue import say
 from kb.errors import ModelError, StorageError
 from kb.home import Home, file_errors
 from kb.indexing.index import Dense, Index
@@ -23,6 +24,9 @@ class Opened:
 
     def dense(self, notes: list[Note]) -> Dense | None:
         """The vector side, if it can be used. What a reader should know about it is added to `notes`."""
+        if self.index.manifest.is_outdated:
+            message = say("The index was built by another version of kb; run `kb index` for better matches.")
+            notes.append(Note("index_stale", message))
         try:
             dense = self.index.dense()
         except ModelError as error:
