@@ -15,7 +15,6 @@ GH_TIMEOUT_SECONDS = 10  # gh may be waiting on a locked keyring
 
 _GENERAL_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN")
 _ENTERPRISE_TOKENS = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _NAME = re.compile(r"[\w-][\w.-]{0,99}/(?!\.{1,2}$)[\w.-]{1,100}", re.ASCII)
 
 
@@ -129,16 +128,14 @@ def _from_gh(host: Host) -> tuple[str, str] | None:
 def find_token(host: Host) -> tuple[str, str] | None:
     """A token meant for this host, and where it came from.
 
-    A URL can come from someone else's kb.toml, so naming a host is not enough to be sent GITHUB_TOKEN.
+    A URL can come from someone else's kb.toml, so a variable's token goes only to the host that the environment names.
     """
-    configured = Host.configured()
-    is_local = configured is None and urlsplit(host.web).hostname in _LOOPBACK
-    general = _from_environment(_GENERAL_TOKENS) if host == default_host() or is_local else None
+    if host != default_host():
+        return _from_gh(host)
+    general = _from_environment(_GENERAL_TOKENS)
     if host.web == GITHUB_COM.web:
         return general or _from_gh(host)
-    is_only_candidate = configured in (None, GITHUB_COM) and host.web.startswith("https://")
-    enterprise = _from_environment(_ENTERPRISE_TOKENS) if host == configured or is_local or is_only_candidate else None
-    return enterprise or _from_gh(host) or general
+    return _from_environment(_ENTERPRISE_TOKENS) or _from_gh(host) or general
 
 
 def token_advice(host: Host) -> str:
