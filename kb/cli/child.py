@@ -1,6 +1,7 @@
 """Running a command as if kb were not in between, while keeping the end of what it prints."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -127,6 +128,8 @@ def run_command(command: Sequence[str]) -> Ended:
     # Windows gives all pipes the same identity, so there they cannot be compared.
     is_shared = sys.platform != "win32" and os.path.sameopenfile(STDOUT, STDERR)
     relays = [_Relay(STDOUT)] if is_shared else [_Relay(STDOUT), _Relay(STDERR)]
+    if sys.platform == "win32":  # which finds only .exe files by itself, and npm is npm.cmd
+        command = [shutil.which(command[0]) or command[0], *command[1:]]
     try:
         # Other open files pass too: the shell's <(...) and make's job server need them.
         process = subprocess.Popen(command, stdout=relays[0].inlet, stderr=relays[-1].inlet, close_fds=False)

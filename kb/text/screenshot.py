@@ -1,0 +1,91 @@
+"""Reading the text in a screenshot, on this machine, with the models that RapidOCR ships."""
+
+import io
+import re
+import threading
+import warnings
+from functools import cache
+from typing import Any
+
+from kb.display.catalogue import say
+from kb.errors import InputError
+
+MAX_IMAGE_BYTES = 20_000_000
+MAX_IMAGE_PIXELS = 25_000_000  # a 6K screen has 20 million
+
+_IMAGE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*", re.DOTALL)
+_LOCK = threading.Lock()  # the engine keeps a call's settings on itself
+
+
+def is_image(data: bytes) -> bool:
+    return _IMAGE.match(data) is not None
+
+
+@cache
+def _engine() -> Any:
+    from rapidocr import RapidOCR
+
+    # Screenshots are upright, and the step that turns lines round sometimes does so wrongly.
+    return RapidOCR(params={"Global.log_level": "critical", "Global.use_cls": False, "Global.max_side_len": 4000})
+
+
+def _too_large(name: str) -> InputError:
+    return InputError(
+        say(
+            "{name} is too large: an image may have {size} MB and {pixels} million pixels; crop it to the error.",
+            name=name,
+            size=MAX_IMAGE_BYTES // 10**6,
+            pixels=MAX_IMAGE_PIXELS // 10**6,
+        )
+    )
+
+
+def _opened(data: bytes, name: str) -> Any:
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(data))
+        if image.width * image.height > MAX_IMAGE_PIXELS:
+            raise _too_large(name)
+        return image.convert("RGBA" if image.has_transparency_data else "RGB")
+    except Image.DecompressionBombError:
+        raise _too_large(name) from None
+    except (OSError, ValueError, SyntaxError):
+        raise InputError(say("{name} is a damaged image; take the screenshot again.", name=name)) from None
+
+
+def _rows(boxes: Any, texts: Any) -> list[str]:
+    """The pieces of text as lines: wide gaps split one line into several pieces."""
+    rows: list[list[tuple[float, str]]] = []
+    bottom = float("-inf")
+    for box, text in sorted(zip(boxes, texts, strict=True), key=lambda piece: piece[0][:, 1].mean()):
+        if box[:, 1].mean() > bottom:
+            rows.append([])
+            bottom = box[:, 1].max()
+        rows[-1].append((box[:, 0].min(), text))
+    return [" ".join(text for _, text in sorted(row)) for row in rows]
+
+
+def read_screenshot(data: bytes, name: str) -> str:
+    if len(data) > MAX_IMAGE_BYTES:
+        raise _too_large(name)
+    try:
+        image = _opened(data, name)
+        with _LOCK:
+            from rapidocr.utils.process_img import ResizeImgError
+
+            try:
+                found = _engine()(image)
+            except ResizeImgError:  # a strip too thin to hold a letter
+                found = None
+    except ImportError:
+        message = say(
+            '{name} is an image, which needs the `ocr` extra; run `pip install ".[ocr]"` in a checkout of kb, '
+            "or `pip install rapidocr`.",
+            name=name,
+        )
+        raise InputError(message) from None
+    if not getattr(found, "txts", None):
+        raise InputError(say("No text was found in the image {name}; paste the error as text instead.", name=name))
+    return "\n".join(_rows(found.boxes, found.txts))
