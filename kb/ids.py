@@ -1,4 +1,4 @@
-"""Thread ids: `owner/repo#N` for a tracker's thread, any other short text for a page."""
+"""Thread ids: `owner/repo#N` for a tracker's thread, `forum.host#N` for a topic, any other short text for a page."""
 
 import re
 from urllib.parse import urlsplit
@@ -6,6 +6,10 @@ from urllib.parse import urlsplit
 _THREAD_PATH = re.compile(
     r"/(?:api/v\d/)?(?:repos/)?([\w.-]+/[\w.-]+)/(?:-/)?(?:issues|discussions|pull)/(\w+)(?:/.*)?"
 )
+
+# Discourse: /t/SLUG/TOPIC/POST. The slug may be missing, and is never a number.
+_TOPIC_PATH = re.compile(r"(?:/[\w.-]+)*?/t/(?:(?!\d+/)[^/]+/)?(\d{1,17})(?:/\d+|/last)?(?:\.json)?/?")
+_FORUM_PAGE = re.compile(r"/(?:t/.+|c/.+|(?:latest|top|categories)(?:\.json)?)$")
 
 
 def is_url(text: str) -> bool:
@@ -29,10 +33,31 @@ def id_from_url(url: str) -> str | None:
     return f"{found[1]}#{found[2]}" if found else None
 
 
+def is_elsewhere(ref: str | None, url: str | None) -> bool:
+    """Whether both are addresses, and of different hosts. The same name there means another thread or repository."""
+    hosts = {host_of(ref), host_of(url)}
+    return len(hosts) == 2 and None not in hosts
+
+
+def forum_name(url: str) -> str:
+    """What stands for a forum where a repository has `owner/repo`: the address of its front page, without the scheme."""
+    site, slash, path = re.split("[?#]", url.partition("://")[2])[0].rstrip("/").partition("/")
+    return site.rpartition("@")[2].lower().removeprefix("www.") + _FORUM_PAGE.sub("", slash + path)
+
+
+def topic_id(url: str) -> str | None:
+    """The id behind the address of a Discourse topic or of one of its posts."""
+    try:
+        found = _TOPIC_PATH.fullmatch(urlsplit(url).path)
+    except ValueError:
+        return None
+    return f"{forum_name(url)}#{found[1]}" if found and is_url(url) else None
+
+
 def to_id(ref: str) -> str:
     """An id for what a user may name a thread by: an id or a URL."""
     ref = ref.strip()
-    return (id_from_url(ref) if is_url(ref) else None) or ref
+    return (id_from_url(ref) or topic_id(ref) if is_url(ref) else None) or ref
 
 
 def repo_of(thread_id: str) -> str | None:
@@ -41,6 +66,10 @@ def repo_of(thread_id: str) -> str | None:
 
 
 def to_repo(ref: str) -> str:
-    """`owner/repo` for a repository's name or URL."""
+    """`owner/repo` for a repository's name or URL, and a forum's name for its URL."""
     ref = ref.strip().rstrip("/")
-    return "/".join(ref.split("/")[3:5]).removesuffix(".git") if is_url(ref) else ref
+    if not is_url(ref):
+        return ref
+    parts = ref.split("/")[3:5]
+    is_forum = len(parts) < 2 or (topic_id(ref) and not id_from_url(ref))
+    return forum_name(ref) if is_forum else "/".join(parts).removesuffix(".git")
