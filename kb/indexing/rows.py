@@ -10,7 +10,7 @@ import numpy as np
 
 from kb.answers import duplicate_target, may_have_answer
 from kb.indexing.brief import Brief
-from kb.indexing.terms import COMMENT, COMMENT_ERROR, TermCollector, Terms, filter_terms, id_hash
+from kb.indexing.terms import COMMENT, COMMENT_ERROR, TermCollector, Terms, filter_terms, id_hash, line_terms
 from kb.store.arrays import Array, map_array, offsets_of, spans
 from kb.text.language import is_chinese
 from kb.text.replies import own_words
@@ -94,6 +94,8 @@ def flags_of(report: Report) -> int:
 def _terms_of(thread: Thread, report: Report, splitter: Splitter) -> Terms:
     collector = TermCollector(splitter)
     collector.add_report(report)
+    collector.add(0, line_terms([*report.prose, *report.code]))
+    collector.add_characters(report)
     bodies, room = [], _ALL_COMMENTS_CHARS
     for comment in thread.comments:
         if room > 0 and not comment.is_bot and not comment.hidden:
@@ -121,7 +123,9 @@ def analyse(stored: Sequence[Stored], tokenizer: str, user_dict: Path | None, sp
     reports = [report_of(thread) for thread in threads]
     terms = [_terms_of(thread, report, splitter) for thread, report in zip(threads, reports, strict=True)]
     texts = [report.condensed().encode() for report in reports]
-    briefs = [Brief.of(report).to_bytes() for report in reports]
+    briefs = [
+        Brief.of(report, f"{each.title}\n{each.body}").to_bytes() for each, report in zip(threads, reports, strict=True)
+    ]
     unresolved = [thread.state == "open" and not may_have_answer(thread) for thread in threads]
     return Rows(
         keys=np.array(keys, np.int64),

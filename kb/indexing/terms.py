@@ -1,6 +1,7 @@
 """A report as hashed terms, each with the fields that it stands in."""
 
 import hashlib
+import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 
 from kb.store.arrays import Array
 from kb.text.errors import find_codes
+from kb.text.language import HAN
 from kb.text.report import Report
 from kb.text.words import Splitter
 
@@ -20,6 +22,10 @@ OPENING = TITLE | MAIN_ERROR | ERROR | FRAME | PROSE | CODE
 KIND_SHIFT = 29  # a term is 3 bits of kind and 29 of hash
 _HASH_MASK = (1 << KIND_SHIFT) - 1
 _MAX_WORDS = 800  # of one field: the rest of a long text adds size, not meaning
+_FIELD_CHARS = 40
+_CHARACTERS_FROM = 200  # of the prose
+_NOT_LETTERS = re.compile(r"[^\w:]|\d")
+_HAN = re.compile(f"[{HAN}]")
 _PAIR_MIX = np.uint32(0x9E3779B1)
 
 
@@ -29,6 +35,8 @@ class Kind(IntEnum):
     SIGNATURE = 2  # a whole error line
     ERROR_CODE = 3
     FILTER = 4  # a repository or a label
+    LINE = 5  # a whole line without its values; counting these finds a repository's forms
+    CHARACTER = 6  # of Chinese, for a query that is only one
 
 
 def hashed(kind: Kind, texts: Iterable[str]) -> Array:
@@ -38,6 +46,17 @@ def hashed(kind: Kind, texts: Iterable[str]) -> Array:
 
 def filter_terms(prefix: str, values: Iterable[str]) -> Array:
     return hashed(Kind.FILTER, (ascii(f"{prefix}:{value.casefold()}") for value in values))
+
+
+def _stencil(line: str) -> str:
+    """What stays of a line when a form is filled in otherwise: "GPU: RX 7900" and "GPU: MI250" have one stencil."""
+    label, colon, value = line.partition(":")
+    is_field = colon and len(label) <= _FIELD_CHARS and len(value.encode()) <= _FIELD_CHARS
+    return _NOT_LETTERS.sub("", label + ":" if is_field else line).lower()
+
+
+def line_terms(lines: Iterable[str]) -> Array:
+    return hashed(Kind.LINE, map(_stencil, lines))
 
 
 def id_hash(thread_id: str | None) -> int:
@@ -90,6 +109,10 @@ class TermCollector:
         self.add_text(FRAME, report.frames)
         self.add_text(PROSE, report.prose)
         self.add_text(CODE, report.code)
+
+    def add_characters(self, report: Report) -> None:
+        for field, text in ((TITLE, report.title), (PROSE, "".join(report.prose[:10])[:_CHARACTERS_FROM])):
+            self.add(field, hashed(Kind.CHARACTER, set(_HAN.findall(text))))
 
     def finish(self) -> Terms:
         terms = np.concatenate(self._arrays)
