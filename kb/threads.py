@@ -90,6 +90,39 @@ class Comment(_Post):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Correction:
+    """A person's choice of a thread's answer: one of its comments, a text of their own, or none."""
+
+    kind: str  # "comment", "text" or "none"
+    comment: Comment | None = None  # as it read when it was chosen, so that its deletion loses nothing
+    made_at: datetime | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "made_at", to_time(self.made_at))
+        has_text = isinstance(self.comment, Comment) and self.comment.body.strip()
+        if not (self.kind in ("comment", "text") if has_text else self.kind == "none" and self.comment is None):
+            raise InputError("A correction is of the kind 'comment' or 'text' and has a comment, or is 'none'.")
+
+    def answer_in(self, thread: "Thread") -> Comment | None:
+        """The answer as it reads today: with its edits, for as long as the thread shows the chosen comment."""
+        chosen = self.comment
+        if chosen is None or self.kind != "comment":
+            return chosen
+        mine = (chosen.id, chosen.url, chosen.author)
+        twins = [each for each in thread.comments if (each.id, each.url, each.author) == mine]
+        is_shown = (chosen.id or chosen.url) and len(twins) == 1 and twins[0].body.strip()
+        return twins[0] if is_shown else chosen
+
+    def to_dict(self) -> dict[str, Any]:
+        return {each.name: _plain(getattr(self, each.name)) for each in fields(self)}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        comment = values.get("comment")
+        return cls(**{**values, "comment": Comment(**comment) if comment else None})
+
+
+@dataclass(frozen=True, kw_only=True)
 class Thread(_Post):
     """An issue, a discussion or a page. A title or a body is enough; times may be given as ISO text.
 
@@ -110,6 +143,7 @@ class Thread(_Post):
     fix_url: str | None = None  # the pull request or commit that closed it
     comment_count: int | None = None  # as the tracker counts them: more than `comments` holds when text is missing
     comments: Sequence[Comment] = ()
+    correction: Correction | None = None  # see `KnowledgeBase.answer`
 
     def __post_init__(self) -> None:
         self._tidy(("id", "repo", "kind", "title", "state", "state_reason", "closed_by", "duplicate_of", "fix_url"))
@@ -131,6 +165,8 @@ class Thread(_Post):
             raise InputError(f"A thread's state is 'open', 'closed' or None, not {self.state!r}.")
         if not all(isinstance(comment, Comment) for comment in self.comments):
             raise InputError("A thread's comments must be Comment objects.")
+        if not isinstance(self.correction, Correction | None):
+            raise InputError("A thread's correction must be a Correction object; `KnowledgeBase.answer` makes one.")
         if len(self.title) + len(self.body) + sum(len(comment.body) for comment in self.comments) > MAX_THREAD_CHARS:
             raise InputError(f"A thread may hold {MAX_THREAD_CHARS:,} characters; shorten or split this one.")
 
@@ -149,7 +185,16 @@ class Thread(_Post):
         is_digits = isinstance(number, str) and number.isdecimal() and len(number) < 18
         self._set("number", int(str(number)) if is_digits else number)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as JSON values; `correction` only where there is one."""
+        values = super().to_dict()
+        if self.correction is None:
+            del values["correction"]
+        return values
+
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """The reverse of `to_dict`."""
-        return cls(**{**values, "comments": [Comment(**comment) for comment in values.get("comments", ())]})
+        comments = [Comment(**comment) for comment in values.get("comments", ())]
+        correction = Correction.from_dict(values["correction"]) if values.get("correction") else None
+        return cls(**{**values, "comments": comments, "correction": correction})

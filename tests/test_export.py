@@ -16,6 +16,7 @@ from kb.sources.importing import import_paths
 from kb.sources.items import Options
 from kb.sources.shapes.records import read_records
 from kb.store import Store
+from kb.threads import Correction
 
 POST = {
     "body": "第一行\u2028\0\x1b[31m\n  end ",
@@ -42,6 +43,7 @@ FULL = Thread(
     fix_url="https://github.com/acme/loom/pull/3",
     comment_count=9,
     comments=[FULL_COMMENT, Comment(), Comment(body="+1"), Comment(body="+1")],
+    correction=Correction(kind="comment", comment=FULL_COMMENT, made_at="2024-03-01T00:00:00.5Z"),
 )
 THREADS = [
     FULL,
@@ -49,7 +51,7 @@ THREADS = [
     Thread(repo="acme/loom", number="I1AB2C", title="Letters", comment_count=0),
     Thread(url="https://github.com/acme/loom/pull/4", title="Added by hand"),
     Thread(id="notes.txt", kind="page", body="No title", comments=[Comment(author="helper", body="Oil it.")]),
-    Thread(id="12", number=12, title="A table's row"),
+    Thread(id="12", number=12, title="A table's row", correction=Correction(kind="none")),
     Thread(title="Nothing else"),
 ]
 
@@ -86,6 +88,12 @@ def test_a_failed_export_leaves_the_earlier_file(tmp_path):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
     with pytest.raises(StorageError, match="missing"):
         write_parquet(THREADS, tmp_path / "missing" / "out.parquet")
+
+
+def test_an_export_holds_nothing_that_a_terminal_obeys():
+    file = io.BytesIO()
+    write_jsonl([Thread(title="清\x9b2J", body="a\u202eb\x7f\u2028")], file)
+    assert file.getvalue().decode().rstrip("\n").isprintable() and "清".encode() in file.getvalue()
 
 
 TEXT = st.text(st.characters(exclude_characters="\r"), max_size=12)

@@ -4,84 +4,187 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from kb.display.catalogue import say
 from kb.errors import StorageError
+from kb.home import file_errors
+from kb.store.pool import Pool
 
 BUSY_SECONDS = 30.0
+_SMALLEST_BYTES = 512  # one page; SQLite would take a shorter file for a new, empty database
+_CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
+
+Migrations = Sequence[Sequence[str]]
+
+
+class UnreadableValueError(sqlite3.DatabaseError):
+    """Damage that SQLite itself does not notice."""
+
+
+def _name(error: BaseException | None) -> str:
+    return str(getattr(error, "sqlite_errorname", ""))
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    is_unreadable = isinstance(error, UnreadableValueError) or str(error).startswith("Could not decode")
+    return is_unreadable or _name(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _beside(path: Path, ending: str) -> Path:
+    return path.with_name(path.name + ending)
+
+
+def _upgrade(db: sqlite3.Connection, migrations: Migrations) -> None:
+    """Inside a transaction that holds the write lock."""
+    if (version := format_of(db)) < len(migrations):
+        for migration in migrations[version:]:
+            for statement in migration:
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version = {len(migrations)}")
+
+
+def create_whole(path: Path, migrations: Migrations) -> None:
+    """Make the file in one step, so that one which is empty can only have been cut."""
+    from filelock import FileLock
+
+    partial = path.with_name(f".{path.name}.partial")
+    with file_errors(path), FileLock(path.with_name(f".{path.name}.lock")):
+        if path.exists():
+            return
+        # A log that an earlier file left behind would be applied to this one.
+        for stale in (_beside(file, ending) for file in (path, partial) for ending in ("-wal", "-shm", "-journal")):
+            stale.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
+        try:
+            with closing(sqlite3.connect(partial, isolation_level=None)) as db:
+                db.execute("BEGIN")
+                _upgrade(db, migrations)
+                db.commit()
+                db.execute("PRAGMA journal_mode = WAL")
+        except sqlite3.Error as error:
+            raise _unusable(path, error) from error
+        partial.replace(path)
+
+
+def _unusable(path: Path, error: sqlite3.Error) -> StorageError:
+    return StorageError(
+        say(
+            "Cannot use the file {path}: {error}; check its free space and permissions, then run the command again.",
+            path=path,
+            error=str(error),
+        )
+    )
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Sequence[Sequence[str]], if_damaged: str) -> None:
-        """Open the file, making or upgrading it as needed. `if_damaged` is the advice for an unreadable file."""
-        self.path = path
-        self._if_damaged = if_damaged
-        self._idle: list[sqlite3.Connection] = []
-        self._current = threading.local()
-        self._migrate(migrations)
+    def __init__(self, path: Path, migrations: Migrations, if_damaged: str, *, create: bool = True) -> None:
+        """Open the file, making or upgrading it as needed. `if_damaged` is the advice for an unreadable file.
 
-    def _connect(self) -> sqlite3.Connection:
-        # A reader of a write-ahead log makes files beside it; where it cannot and there is no log, it needs none.
-        frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
-        uri = self.path.as_uri() + ("?immutable=1" if frozen else "")
+        One that cannot be upgraded, on a full or read-only disk, is read in its older format until a write succeeds.
+        """
+        self.path = path
+        self._migrations = migrations
+        self._if_damaged = if_damaged
+        self._create = create
+        self._pool = Pool(path)
+        self._current = threading.local()
+        self._has_written = False
+        with self.reading() as db:
+            version = format_of(db)
+        if version < len(migrations):
+            try:
+                with self._borrowed(writes=True) as db:
+                    db.execute("PRAGMA journal_mode = WAL")
+                with self.writing():
+                    pass
+            except StorageError as error:
+                if not version or not _name(error.__cause__).startswith(_CANNOT_WRITE):
+                    raise
+
+    def _open(self, options: str, *pragmas: str) -> sqlite3.Connection:
+        uri = f"{self.path.as_uri()}?{options}"
         db = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        db.row_factory = sqlite3.Row
-        db.execute("PRAGMA foreign_keys = ON")
+        try:
+            db.row_factory = sqlite3.Row
+            for pragma in (*pragmas, "foreign_keys = ON"):
+                db.execute(f"PRAGMA {pragma}")
+            if (version := format_of(db)) > len(self._migrations):
+                raise StorageError(
+                    say(
+                        "{path} has format {version}, from a newer kb than this one, which reads up to {known}; "
+                        "upgrade kb.",
+                        path=self.path,
+                        version=version,
+                        known=len(self._migrations),
+                    )
+                )
+        except BaseException:
+            db.close()
+            raise
         return db
 
-    def _migrate(self, migrations: Sequence[Sequence[str]]) -> None:
-        with self.reading() as db:
-            version = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(migrations):
-            raise StorageError(
-                f"{self.path} has format {version}, from a newer kb than this one, which reads up to "
-                f"{len(migrations)}; upgrade kb."
-            )
-        if version == len(migrations):
-            return
-        with self._borrowed() as db:
-            db.execute("PRAGMA journal_mode = WAL")
-        with self.writing() as db:
-            # Read again under the write lock: another process may have migrated meanwhile.
-            for migration in migrations[db.execute("PRAGMA user_version").fetchone()[0] :]:
-                for statement in migration:
-                    db.execute(statement)
-            db.execute(f"PRAGMA user_version = {len(migrations)}")
+    def _connect(self, writes: bool) -> tuple[sqlite3.Connection, bool]:
+        """A connection, and whether it is fit for later transactions too."""
+        log = _beside(self.path, "-wal")
+        with file_errors(self.path):
+            if not self._create and not self.path.exists():
+                raise StorageError(say("{path} is gone; put the home back, or open it again.", path=self.path))
+            if not self._create and self.path.stat().st_size < _SMALLEST_BYTES:
+                raise UnreadableValueError("it was cut short")
+        # A reader of a write-ahead log makes files beside it; where it cannot and there is no log, it needs none.
+        if not os.access(self.path.parent, os.W_OK) and not log.exists():
+            return self._open("immutable=1"), True
+        try:
+            return self._open("mode=rwc" if self._create else "mode=rw"), True
+        except sqlite3.Error as error:
+            if writes or not _name(error).startswith(_CANNOT_WRITE):
+                raise
+        # No room for the log's index. An exclusive reader keeps that in memory, and an empty log needs none.
+        with suppress(FileNotFoundError):
+            if log.stat().st_size:
+                return self._open("mode=rw", "locking_mode = EXCLUSIVE"), False
+        return self._open("immutable=1"), False
 
     def _explain(self, error: sqlite3.Error) -> StorageError:
-        name = getattr(error, "sqlite_errorname", "")
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return StorageError(f"{self.path} is damaged ({error}); {self._if_damaged}.")
-        if name.startswith("SQLITE_BUSY"):
-            return StorageError(f"{self.path} is held by another writer; try again when it ends.")
-        return StorageError(
-            f"Cannot use {self.path}: {error}; check its free space and permissions, then run the command again."
-        )
+        if is_damage(error):
+            cause = str(error).partition(" with text ")[0]  # what follows is the damaged text itself
+            advice = self._if_damaged
+            return StorageError(
+                say("{path} is damaged ({cause}); {advice}.", path=self.path, cause=cause, advice=advice)
+            )
+        if _name(error).startswith("SQLITE_BUSY"):
+            return StorageError(say("{path} is held by another writer; try again when it ends.", path=self.path))
+        return _unusable(self.path, error)
 
     @contextmanager
-    def _borrowed(self) -> Iterator[sqlite3.Connection]:
+    def _borrowed(self, *, writes: bool) -> Iterator[sqlite3.Connection]:
         try:
-            try:
-                db = self._idle.pop()
-            except IndexError:
-                db = self._connect()
-            try:
+            with self._pool.borrowed(lambda: self._connect(writes), writes=writes) as db:
                 yield db
-            finally:
-                self._idle.append(db)
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, *, writes: bool) -> Iterator[sqlite3.Connection]:
         if outer := getattr(self._current, "db", None):
-            yield outer
+            try:
+                yield outer
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
             return
-        with self._borrowed() as db:
+        with self._borrowed(writes=writes) as db:
             self._current.db = db
             try:
-                db.execute(begin)
+                db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                if writes:
+                    self._has_written = True
+                    _upgrade(db, self._migrations)
                 yield db
                 db.commit()
             finally:
@@ -91,15 +194,20 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One consistent view."""
-        with self._transaction("BEGIN") as db:
+        with self._transaction(writes=False) as db:
             yield db
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """All or nothing. Inside another `writing` block of this thread, it joins that one."""
-        with self._transaction("BEGIN IMMEDIATE") as db:
+        with self._transaction(writes=True) as db:
             yield db
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        if self._has_written and self.path.exists():
+            # While a server keeps the file open its log stays, and would spoil a file that is copied over this one.
+            with suppress(StorageError), self._borrowed(writes=True) as db:
+                db.execute("PRAGMA busy_timeout = 100")
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._has_written = False
+        self._pool.close()

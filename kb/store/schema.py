@@ -61,4 +61,14 @@ MIGRATIONS: list[list[str]] = [
         # Sync cursors, the bot's posts, tuned weights: JSON by topic and name.
         "CREATE TABLE records (topic TEXT, name TEXT COLLATE NOCASE, value TEXT NOT NULL, PRIMARY KEY (topic, name))",
     ],
+    [
+        # Apart from `threads`, so that no newer copy of a thread can erase one, and the index need not change.
+        """CREATE TABLE corrections (
+            id TEXT PRIMARY KEY COLLATE NOCASE,  -- the thread's
+            made_at TEXT,
+            pulled INTEGER NOT NULL,  -- it came in a pack, and gives way to the user's own
+            value TEXT  -- JSON; NULL after a reset, so that an older export does not bring it back
+        )""",
+    ],
 ]
+CORRECTIONS_SINCE = 2
