@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from datetime import datetime
+from datetime import datetime, time
 from typing import Any, TypeVar
 
 from kb.threads import Comment, Thread
@@ -12,6 +12,7 @@ _Post = TypeVar("_Post", Thread, Comment)
 # These describe one closing, and say nothing about a thread that was reopened since.
 _OF_THE_STATE = ("state_reason", "closed_at", "closed_by", "duplicate_of", "fix_url")
 _MARKS = ("accepted", "pinned", "hidden")
+_ANYONE = object()
 
 
 def _last_change(post: Thread | Comment) -> datetime | None:
@@ -38,49 +39,85 @@ def _filled(best: _Post, other: _Post, keep: Sequence[str]) -> _Post:
     return replace(best, **{name: value for name, value in gaps.items() if value})
 
 
+def _by_id(comment: Comment, _: bool) -> list[object]:
+    return [comment.id] if comment.id else []
+
+
+def _by_everything(comment: Comment, _: bool) -> list[object]:
+    return [(comment.author, comment.created_at, comment.body.strip())] if comment.created_at else []
+
+
+def _by_text(comment: Comment, is_sought: bool) -> list[object]:
+    """Two "+1"s read the same, but ids or authors tell them apart where both copies have them."""
+    text = " ".join(comment.body.split())
+    if is_sought:
+        return [(text, bool(comment.id), comment.author), (text, bool(comment.id), _ANYONE)]
+    authors = (comment.author, None) if comment.author else (_ANYONE,)
+    return [(text, has_id, author) for has_id in ((False,) if comment.id else (False, True)) for author in authors]
+
+
+def _by_moment(comment: Comment, is_sought: bool) -> list[object]:
+    """An edited comment. A day without its time proves nothing, and neither does a time against two numbers."""
+    if not comment.author or not comment.created_at or comment.created_at.time() == time.min:
+        return []
+    is_numbered = (comment.id or "").isdecimal()
+    kinds = (is_numbered,) if is_sought else (False,) if is_numbered else (False, True)
+    return [(comment.author, comment.created_at, kind) for kind in kinds]
+
+
 def _pair_up(best: Sequence[Comment], other: Sequence[Comment]) -> dict[int, int]:
-    """For each position in `best`, where the same comment stands in `other`. Sources differ in what they keep."""
+    """For each position in `best`, where the same comment stands in `other`. Sources differ in what they keep.
+
+    Each rule gives the keys under which a comment is sought, or those by which it seeks, so that time stays linear.
+    """
     pairs: dict[int, int] = {}
-    for identity in (
-        lambda c: c.id,
-        lambda c: c.author and c.created_at and (c.author, c.created_at, c.body.strip()),
-        lambda c: " ".join(c.body.split()) or " ",
-        lambda c: c.author and c.created_at and (c.author, c.created_at),
-    ):
-        taken = set(pairs.values())
-        waiting: dict[object, list[int]] = {}
-        for place, comment in enumerate(other):
-            if place not in taken and (value := identity(comment)):
-                waiting.setdefault(value, []).append(place)
+    taken: set[int] = set()
+    for keys in (_by_id, _by_everything, _by_text, _by_moment):
+        if len(pairs) == min(len(best), len(other)):
+            break
+        waiting: dict[object, list[int]] = {}  # the earliest last
+        for place in reversed(range(len(other))):
+            for key in () if place in taken else keys(other[place], True):
+                waiting.setdefault(key, []).append(place)
         for place, comment in enumerate(best):
-            alike = [] if place in pairs else waiting.get(identity(comment), [])
-            twin = next((i for i in alike if not _are_distinct(comment, other[i])), None)
-            if twin is not None:
-                alike.remove(twin)
-                pairs[place] = twin
+            queues = [] if place in pairs else [waiting.get(key, []) for key in keys(comment, False)]
+            for queue in queues:
+                while queue and queue[-1] in taken:
+                    queue.pop()
+            if twins := [queue[-1] for queue in queues if queue]:
+                pairs[place] = min(twins)
+                taken.add(pairs[place])
     return pairs
 
 
-def _are_distinct(a: Comment, b: Comment) -> bool:
-    """Two "+1"s read the same, but their ids or authors tell them apart."""
-    if a.id and b.id:
-        return a.id != b.id and (a.author, a.created_at) != (b.author, b.created_at or "")
-    return bool(a.author and b.author and a.author != b.author)
+def _is_answer_cell(comment: Comment) -> bool:
+    """Whether this is a table's answer, which nothing but its mark identifies."""
+    return comment.accepted and not (comment.id or comment.author or comment.created_at)
+
+
+def _with_answer_of(new: Sequence[Comment], old: Sequence[Comment]) -> Sequence[Comment]:
+    """`old`, with its answer as `new` words it."""
+    answer = next(filter(_is_answer_cell, new), None)
+    if answer is None:
+        return old
+    is_held = any(comment.body == answer.body and not comment.accepted for comment in old)
+    return [answer if _is_answer_cell(each) else each for each in old if not (is_held and _is_answer_cell(each))]
 
 
 def merge_comments(best: Sequence[Comment], other: Sequence[Comment]) -> list[Comment]:
     """Every comment of both lists, once."""
     pairs = _pair_up(best, other)
+    # A thread has one accepted and one pinned comment: the better copy's choice stands.
+    for mark in ("accepted", "pinned"):
+        if any(getattr(comment, mark) for comment in best):
+            unmarked: dict[str, Any] = {mark: False}
+            other = [replace(comment, **unmarked) if getattr(comment, mark) else comment for comment in other]
     if not pairs and not any(comment.created_at for comment in best):
         best, other = other, best  # nothing orders them, so what was stored first stays first
-    # A thread has one accepted and one pinned comment: the better copy's choice stands.
-    settled = [mark for mark in ("accepted", "pinned") if any(getattr(comment, mark) for comment in best)]
-    unmarked: dict[str, Any] = dict.fromkeys(settled, False)
-    other = [replace(comment, **unmarked) for comment in other] if settled else other
     merged = list(best)
     for place, twin in pairs.items():
         a, b = best[place], other[twin]
-        merged[place] = _filled(b, a, ()) if _is_older(a, b) else _filled(a, b, ())
+        merged[place] = a if a == b else _filled(b, a, ()) if _is_older(a, b) else _filled(a, b, ())
     if len(pairs) == len(best):
         # `other` holds them all, so it knows the order.
         by_twin = {twin: merged[place] for place, twin in pairs.items()}
@@ -96,7 +133,8 @@ def merge_comments(best: Sequence[Comment], other: Sequence[Comment]) -> list[Co
 def merge(old: Thread, new: Thread, *, complete: bool = False) -> Thread:
     """The better of both copies, field by field.
 
-    A `complete` copy comes straight from the tracker: a comment, label or mark that it lacks was taken away there.
+    A `complete` copy comes straight from the tracker: a comment, label or mark that it lacks, a duplicate's
+    too, was taken away there.
     """
     if _is_older(new, old):
         best, other, complete = old, new, False
@@ -106,7 +144,7 @@ def merge(old: Thread, new: Thread, *, complete: bool = False) -> Thread:
     if best.state and other.state and best.state != other.state:
         keep += _OF_THE_STATE
     if complete:
-        keep += ["labels", "reactions", "body", "comment_count"]
+        keep += ["labels", "reactions", "body", "comment_count", "duplicate_of"]
         pairs = _pair_up(new.comments, old.comments)
         comments = [
             _filled(comment, old.comments[pairs[place]], (*_MARKS, "reactions", "body")) if place in pairs else comment
@@ -121,7 +159,7 @@ def merge(old: Thread, new: Thread, *, complete: bool = False) -> Thread:
         extra = [comment for place, comment in enumerate(new.comments) if place in paired or not is_whole]
         comments = merge_comments(old.comments, extra)
     else:
-        comments = merge_comments(new.comments, old.comments)
+        comments = merge_comments(new.comments, _with_answer_of(new.comments, old.comments))
     if other.kind == "discussion":
         best = replace(best, kind=other.kind)
     return replace(_filled(best, other, keep), id=old.id, comments=comments)
