@@ -38,7 +38,7 @@ def status(home):
 @pytest.mark.parametrize("arguments", [["--help"], ["status"], ["show", "acme/train#1"]])
 def test_quick_commands_import_nothing_heavy(home, arguments):
     modules = imported_by("--home", home, *arguments)
-    assert "click" in modules
+    assert "typer" in modules
     assert not modules & HEAVY
 
 

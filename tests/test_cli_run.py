@@ -71,7 +71,7 @@ def test_a_missing_command_gets_one_sentence():
 
 @posix_only
 def test_a_crash_is_searched_by_its_signal_and_passed_on(home, tmp_path):
-    result = kb("run", "--home", home, *python("signal.raise_signal(signal.SIGSEGV)"), cwd=tmp_path)
+    result = kb("run", "--loose", "--home", home, *python("signal.raise_signal(signal.SIGSEGV)"), cwd=tmp_path)
     assert result.returncode == -signal.SIGSEGV
     assert "workers=0" in result.stderr
 

@@ -63,13 +63,13 @@ def test_filters_reach_the_search(home, flags, expected):
     assert set(found) == expected
 
 
-def test_without_a_confident_hit_the_command_says_so_first_and_check_fails(home):
-    result = kb("search", "is there a Docker logo", "--check", "--home", home)
-    with KnowledgeBase.open(home) as base:
-        notes = {note.code: note.message for note in base.search("is there a Docker logo").notes}
-    assert result.returncode == 1
-    assert result.stderr.splitlines()[0] == notes["no_confident_match"]
-    assert "loosely related" in result.stdout
+def test_weak_hits_are_for_json_and_loose_only_and_check_fails(home):
+    question = ["search", "is there a Docker logo", "--home", home]
+    result = kb(*question, "--check")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("No match.")
+    assert "acme/vision#2 · answered · weak match" in kb(*question, "--loose").stdout
+    assert "acme/vision#2" in ids(kb(*question, "--json"))
 
 
 def test_check_passes_with_a_confident_hit(home):
@@ -78,7 +78,7 @@ def test_check_passes_with_a_confident_hit(home):
 
 def test_explain_shows_the_error_and_the_signals(home):
     shown = kb("search", f"epoch 1\n{NCCL}", "--all", "--explain", "--home", home).stdout
-    assert re.match(r"Error found in the query:\n  .*NCCL watchdog", shown)
+    assert re.match(r"Searched for: .*NCCL watchdog", shown)
     assert re.search(r"Signals: \w+ [+-]\d", shown)
 
 

@@ -1,85 +1,146 @@
-"""The `kb` command. Its modules import only what `--help` needs; each command imports the rest when it runs.
-
-It is built on click, not typer, which loads pydantic for every command and so doubles the time of a quick one.
-"""
+"""The `kb` command. Only the module of the command that is named is loaded, and it imports the rest when it runs."""
 
 import os
-import re
 import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import NoReturn
+from importlib import import_module
+from typing import Annotated, Any, NoReturn
 
-import click
+import typer
+from typer.main import get_command, get_group
 
-from kb.cli.bot import bot
-from kb.cli.options import home_option
-from kb.cli.quality import evaluate, tune
-from kb.cli.reading import export, show, status
-from kb.cli.running import run
-from kb.cli.searching import search
-from kb.cli.serving import mcp, serve
+from kb.cli import language
+from kb.cli.options import HomeOption
 from kb.cli.terminal import prepare_streams, tell
-from kb.cli.writing import import_, index, remove, sync
+from kb.display.catalogue import say
 from kb.errors import KbError
 
 FAILED = 2
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+# Each command's function, in the order of their use.
+COMMANDS = {
+    "search": "searching.search",
+    "run": "running.run",
+    "show": "reading.show",
+    "sync": "writing.sync",
+    "import": "writing.import_",
+    "pull": "writing.pull",
+    "index": "writing.index",
+    "status": "reading.status",
+    "answer": "writing.answer",
+    "pack": "sharing.pack",
+    "export": "sharing.export",
+    "remove": "writing.remove",
+    "eval": "quality.evaluate",
+    "tune": "quality.tune",
+    "serve": "serving.serve",
+    "mcp": "serving.mcp",
+    "bot": "bot.bot",
+}
+_root = typer.Typer(add_completion=False)
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order of their use, not the alphabet's."""
-        return list(self.commands)
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"kb {version('issue-kb')}")
+        raise typer.Exit
 
 
-@click.group(
-    cls=_Commands,
-    commands=[search, run, show, sync, import_, index, status, export, remove, evaluate, tune, serve, mcp, bot],
-    invoke_without_command=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-@home_option
-@click.version_option(package_name="issue-kb", message="kb %(version)s")
-@click.pass_context
-def app(context: click.Context, home: Path | None) -> None:
+def _help(context: typer.Context, wanted: bool) -> None:
+    if wanted:
+        from kb.cli.usage import print_help
+
+        print_help(context)
+        raise typer.Exit
+
+
+@_root.callback(invoke_without_command=True, add_help_option=False, subcommand_metavar="COMMAND ...")
+def _kb(
+    context: typer.Context,
+    home: HomeOption = None,
+    lang: Annotated[
+        str | None,
+        typer.Option(
+            "--lang",
+            metavar="zh|en",
+            help="The language to speak. Default: KB_LANG, else your locale's.",
+            callback=language.choose,
+            is_eager=True,
+            expose_value=False,
+        ),
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_version)] = False,
+    help: Annotated[
+        bool, typer.Option("--help", "-h", help="Show this help.", callback=_help, expose_value=False)
+    ] = False,
+) -> None:
     """Paste an error, get the resolved issues with the same problem and the comment that solved each.
 
-    \b
+    For example:
+
+      kb search --live "CUDA error: invalid device function"
       kb sync PaddlePaddle/PaddleOCR
-      kb search "CUDA error: invalid device function"
       kb run -- python train.py
     """
-    if context.invoked_subcommand is None:
-        print(context.get_help())
-    elif home:
-        context.default_map = {context.invoked_subcommand: {"home": home}}
+    _help(context, context.invoked_subcommand is None)
+    if home:
+        context.default_map = {context.invoked_subcommand or "": {"home": home}}
+
+
+class _Commands(Mapping[str, Any]):
+    """Builds a command when it is asked for: building them all would slow every search."""
+
+    def __getitem__(self, name: str) -> Any:
+        module, _, function = COMMANDS[name].partition(".")
+        single = typer.Typer(add_completion=False)
+        # The flags after the command that `kb run` starts are that command's.
+        settings = {"allow_interspersed_args": name != "run"}
+        single.command(name, add_help_option=False, context_settings=settings)(
+            getattr(import_module(f"kb.cli.{module}"), function)
+        )
+        command = get_command(single)
+        command.params += [each for each in app.params if each.name in ("lang", "help")]
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(COMMANDS)
+
+    def __len__(self) -> int:
+        return len(COMMANDS)
+
+
+app = get_group(_root)
+app.commands = _Commands()  # type: ignore[assignment]
 
 
 def _dispatch(arguments: list[str]) -> None:
-    # Not `app()`, which ends on Ctrl-C or a closed pipe with 1, the code that --check gives for "no match".
+    # Not `app()`, which ends on a closed pipe with 1, the code that --check gives for "no match".
     try:
-        with app.make_context("kb", arguments) as context:
+        language.start()
+        with app.make_context("kb", list(arguments)) as context:
             app.invoke(context)
+    except typer.TyperException as error:
+        from kb.cli.usage import as_input_error
+
+        language.find_in(arguments)
+        raise as_input_error(error) from None
     finally:
         sys.stdout.flush()
 
 
-def _sentence(error: Exception) -> str:
-    if isinstance(error, click.UsageError):
-        command = error.ctx.command_path if error.ctx else "kb"
-        problem = re.sub(r"\. \(?Did (.*\?)\)?$", r"; did \1", error.format_message()).rstrip(".")
-        if isinstance(error, click.NoSuchOption) and command == "kb search" and not error.possibilities:
-            return f"{problem}; see `{command} --help`, or put -- before a query that starts with a dash."
-        return problem if "?" in problem else f"{problem}; see `{command} --help`."
+def _sentence(error: Exception) -> object:
     if isinstance(error, OSError):
-        return (
-            f"Cannot use {error.filename or 'the disk'}: {error.strerror or error}; "
-            "check its free space and permissions, then run the command again."
+        return say(
+            "Cannot use {path}: {cause}; check its free space and permissions, then run the command again.",
+            path=error.filename or say("the disk"),
+            cause=error.strerror or error,
         )
-    return str(error)
+    return error
 
 
 def _exit(code: int) -> NoReturn:
@@ -92,23 +153,26 @@ def _exit(code: int) -> NoReturn:
     sys.exit(code)
 
 
-def main() -> NoReturn:
+def exit_code(arguments: list[str]) -> int:
     """Run the command line, and turn every failure that a user can act on into one sentence."""
-    prepare_streams()
-    code = 0
     try:
-        _dispatch(sys.argv[1:])
-    except click.exceptions.Exit as stop:
-        code = stop.exit_code
+        _dispatch(arguments)
+    except typer.Exit as stop:
+        return stop.exit_code
     except KeyboardInterrupt:
-        code = INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:
-        code = PIPE_CLOSED
-    except (KbError, OSError, click.UsageError) as error:
-        code = FAILED
+        return PIPE_CLOSED
+    except (KbError, OSError) as error:
         with suppress(OSError):
-            tell(f"kb: {_sentence(error)}", "error")
+            tell(say("kb: {problem}", problem=_sentence(error)), "error")
+        return FAILED
     except Exception as error:
-        code = FAILED  # a bug: keep its traceback, but not Python's exit code 1, which --check has taken
         sys.excepthook(type(error), error, error.__traceback__)
-    _exit(code)
+        return FAILED  # a bug: keep its traceback, but not Python's exit code 1, which --check has taken
+    return 0
+
+
+def main() -> NoReturn:
+    prepare_streams()
+    _exit(exit_code(sys.argv[1:]))

@@ -1,43 +1,60 @@
 """`kb bot`: answer the issue in an event file, or replay recent issues."""
 
 import os
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-import click
+from typer import Argument, Option
 
 from kb.base import KnowledgeBase
+from kb.cli import language
 from kb.cli.homes import open_to_read
-from kb.cli.options import home_option
+from kb.cli.options import HomeOption
 from kb.cli.progress import showing_progress
-from kb.cli.terminal import Screen, count, tell
+from kb.cli.terminal import Screen, print_json, tell
+from kb.display.catalogue import in_language, say
 from kb.errors import InputError
 
+if TYPE_CHECKING:
+    from kb.bot.drafting import Draft
 
-@click.command(short_help="Answer a new GitHub issue, or replay recent ones.")
-@click.argument("file", metavar="[EVENT]", type=Path, required=False)
-@click.option("--event", metavar="FILE", type=Path, help="The same as EVENT.")
-@click.option("--post", is_flag=True, help="Post the comment, not only print it.")
-@click.option(
-    "--replay", metavar="N", type=click.IntRange(1), help="Show what it would have said to the last N issues."
-)
-@click.option("--repo", metavar="OWNER/REPO", help="Replay only this repository.")
-@home_option
+
 def bot(
-    file: Path | None, event: Path | None, post: bool, replay: int | None, repo: str | None, home: Path | None
+    file: Annotated[Path | None, Argument(metavar="[EVENT]", readable=False)] = None,
+    event: Annotated[Path | None, Option("--event", metavar="FILE", readable=False, help="The same as EVENT.")] = None,
+    post: Annotated[bool, Option("--post", help="Post the comment, not only print it.")] = False,
+    replay: Annotated[
+        int | None, Option("--replay", metavar="N", min=1, help="Show what it would have said to the last N issues.")
+    ] = None,
+    repo: Annotated[str | None, Option("--repo", metavar="OWNER/REPO", help="Replay only this repository.")] = None,
+    everything: Annotated[bool, Option("--all", help="In a replay, also list the issues it is silent on.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the replay as JSON.")] = False,
+    home: HomeOption = None,
 ) -> None:
-    """Answer a new GitHub issue with the earlier ones that had the same problem.
+    """Answer a new GitHub issue, or replay recent ones.
 
     EVENT is the JSON file of an `issues` event. Default: GITHUB_EVENT_PATH, which Actions sets.
     """
+    from kb.bot import drafting
+
     if replay and (post or file or event):
-        raise InputError("--replay reads stored issues and never posts; leave out --post and the event file.")
-    if repo and not replay:
-        raise InputError("--repo is for --replay; an event names its own repository.")
+        raise InputError(say("--replay reads stored issues and never posts; leave out --post and the event file."))
+    if (repo or everything or as_json) and not replay:
+        flag = "--repo" if repo else "--all" if everything else "--json"
+        raise InputError(say("{flag} is for --replay; add --replay N, or leave it out.", flag=flag))
     with open_to_read(home) as base:
-        if replay:
-            _replay(base, replay, repo)
-        else:
+        if not replay:
             _answer(base, file or event or os.environ.get("GITHUB_EVENT_PATH"), post)
+            return
+        with showing_progress() as progress:
+            drafts = drafting.replay(base, replay, repo, progress)
+    if as_json:
+        listed = [_as_json(draft) for draft in drafts if everything or not draft.silence]
+        print_json({"replayed": len(drafts), "replied": sum(not draft.silence for draft in drafts), "issues": listed})
+    else:
+        _print_replay(drafts, everything)
 
 
 def _answer(base: KnowledgeBase, path: Path | str | None, post: bool) -> None:
@@ -45,27 +62,46 @@ def _answer(base: KnowledgeBase, path: Path | str | None, post: bool) -> None:
     from kb.bot.responding import respond
 
     if not path:
-        raise InputError("No event was given; name its JSON file, set GITHUB_EVENT_PATH, or try --replay 20.")
+        raise InputError(say("No event was given; name its JSON file, set GITHUB_EVENT_PATH, or try --replay 20."))
     response = respond(base, Event.read(Path(path)), post=post)
     tell(response.summary)
     if response.text:
         Screen().verbatim(response.text)
 
 
-def _replay(base: KnowledgeBase, last: int, repo: str | None) -> None:
-    from kb.bot.drafting import replay
+def _as_json(draft: "Draft") -> dict[str, Any]:
+    return {
+        "id": draft.issue.id,
+        "url": draft.issue.url,
+        "title": draft.issue.title,
+        "silence": draft.silence and in_language(draft.silence, language.asked()),
+        "hits": [hit.to_dict(lang=language.asked()) for hit in draft.hits],
+        "reply": None if draft.silence else draft.text,
+    }
 
-    with showing_progress() as progress:
-        drafts = replay(base, last, repo, progress)
+
+def _print_replay(drafts: Sequence["Draft"], everything: bool) -> None:
     screen = Screen()
     for draft in drafts:
+        if draft.silence and not everything:
+            continue
         screen.line(f"{draft.issue.id} {draft.issue.title}", "strong")
         if draft.silence:
-            screen.line(f"Silent: {draft.silence}.", "quiet", "  ")
+            screen.line(say("Silent: {reason}.", reason=draft.silence), "quiet", "  ")
         else:
             screen.verbatim(draft.matches, indent="  ")
         screen.line()
-    spoken = sum(not draft.silence for draft in drafts)
+    reasons = Counter(draft.silence for draft in drafts if draft.silence)
+    spoken = len(drafts) - reasons.total()
     screen.line(
-        f"The bot would have commented on {spoken} of {count(len(drafts), 'issue')} ({spoken / len(drafts):.0%})."
+        say(
+            "The bot would have commented on {spoken:,} of {issues} ({share:.0%}).",
+            spoken=spoken,
+            issues=say("1 issue") if len(drafts) == 1 else say("{number:,} issues", number=len(drafts)),
+            share=spoken / len(drafts),
+        )
     )
+    if reasons and not everything:
+        screen.line(say("--all also lists those it is silent on:"), "quiet")
+        for reason, number in reasons.most_common():
+            screen.spans([(reason, "quiet")], label=(f"{number:>6,}  ", "quiet"))

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from kb.cli.language import local
 from kb.cli.terminal import Screen, Span
+from kb.display.words import WORDS
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
@@ -18,7 +20,7 @@ def _inline(node: "SyntaxTreeNode", style: str) -> Iterator[Span]:
         elif child.type == "code_inline":
             yield child.content, "code"
         elif child.type == "image":
-            yield "[image] ", "quiet"
+            yield f"[{local(WORDS['image'])}] ", "quiet"
             yield str(child.attrs["src"]), "link"
         elif child.type == "link":
             if child.markup != "autolink":

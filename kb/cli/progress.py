@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from kb.cli.language import local
 from kb.cli.terminal import tell
+from kb.display.catalogue import say
 from kb.display.printable import one_line
 from kb.results import Progress
 
@@ -27,11 +29,11 @@ class _Lines:
         if now - self._last_line < SECONDS_BETWEEN_LINES:
             return
         self._last_line = now
-        line = f"{stage}: {done:,}" + (f" of {total:,}" if total else "")
+        amount = say("{done:,} of {total:,}", done=done, total=total) if total else f"{done:,}"
         if total and self._first < done < total:
             left = (now - self._started) * (total - done) / (done - self._first)
-            line += f", {timedelta(seconds=round(left))} left"
-        tell(line)
+            amount = say("{amount}, {time} left", amount=amount, time=timedelta(seconds=round(left)))
+        tell(say("{stage}: {amount}", stage=stage, amount=amount))
 
 
 @contextmanager
@@ -51,7 +53,7 @@ def _bar() -> Iterator[Progress]:
     )
 
     def show(stage: str, done: int, total: int | None) -> None:
-        stage = one_line(stage)
+        stage = one_line(local(stage))
         amount = f"{done:,}/{total:,}" if total else f"{done:,}" if done else ""
         task = bar.tasks[0] if bar.tasks else None
         if task and task.description == stage and task.completed <= done:

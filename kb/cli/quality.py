@@ -2,22 +2,27 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
-from kb.cli.homes import open_to_read, open_to_write
-from kb.cli.options import home_option, json_option
+from kb.cli.homes import open_to_read, open_to_write, require_threads
+from kb.cli.options import HomeOption, JsonOption
 from kb.cli.progress import showing_progress
-from kb.cli.terminal import Screen, count, print_json
-from kb.errors import InputError
+from kb.cli.terminal import Screen, padded, print_json
+from kb.display.catalogue import say
 
 
-@click.command("eval")
-@click.argument("tasks", type=Path)
-@click.option("--misses", is_flag=True, help="List the tasks that went wrong.")
-@json_option
-@home_option
-def evaluate(tasks: Path, misses: bool, as_json: bool, home: Path | None) -> None:
+def _tasks(number: int) -> str:
+    return say("1 task") if number == 1 else say("{number:,} tasks", number=number)
+
+
+def evaluate(
+    tasks: Annotated[Path, Argument(metavar="TASKS", readable=False)],
+    misses: Annotated[bool, Option("--misses", help="List the tasks that went wrong.")] = False,
+    as_json: JsonOption = False,
+    home: HomeOption = None,
+) -> None:
     """Score search or answers on labelled tasks.
 
     TASKS is a JSON Lines file. A search task has `text` and `relevant`; an answer task has `id` and `answers`.
@@ -27,8 +32,7 @@ def evaluate(tasks: Path, misses: bool, as_json: bool, home: Path | None) -> Non
 
     rows = read_rows(tasks)
     with open_to_read(home) as base, showing_progress() as progress:
-        if "text" in rows[0] and base.is_empty():
-            raise InputError(f"The home {base.home.path} is empty; import the threads that the tasks are about.")
+        require_threads(base)
         scores = score_searches(base.search, rows, progress) if "text" in rows[0] else score_picks(base.get, rows)
     found, missed = scores.figures, scores.misses
     if as_json:
@@ -39,17 +43,17 @@ def evaluate(tasks: Path, misses: bool, as_json: bool, home: Path | None) -> Non
     for miss in missed if misses else ():
         screen.line(miss.pop("id"), "strong")
         for name, value in miss.items():
-            screen.line(f"{name:<9}{(' '.join(value) if isinstance(value, list) else value) or 'none'}", indent="  ")
-    screen.line(f"{count(len(rows), 'task')}, with 95% intervals", "strong")
+            screen.line(f"{name:<9}{(' '.join(value) if isinstance(value, list) else value) or '-'}", indent="  ")
+    screen.line(say("{tasks}, with 95% intervals", tasks=_tasks(len(rows))), "strong")
     for name, estimate in found.items():
-        screen.verbatim(f"{name:<{max(map(len, found))}}  {estimate}")
+        screen.verbatim(f"{padded(name, max(map(len, found)))}  {estimate}")
 
 
-@click.command()
-@click.argument("tasks", type=Path, required=False)
-@click.option("--reset", is_flag=True, help="Go back to the shipped weights.")
-@home_option
-def tune(tasks: Path | None, reset: bool, home: Path | None) -> None:
+def tune(
+    tasks: Annotated[Path | None, Argument(metavar="[TASKS]", readable=False)] = None,
+    reset: Annotated[bool, Option("--reset", help="Go back to the shipped weights.")] = False,
+    home: HomeOption = None,
+) -> None:
     """Refit the ranking to this home.
 
     It learns from the home's duplicate links, or from the search tasks in TASKS, and keeps the result only if it wins
@@ -59,11 +63,13 @@ def tune(tasks: Path | None, reset: bool, home: Path | None) -> None:
     with open_to_write(home) as base, showing_progress() as progress:
         result = base.tune(tasks, reset=reset, progress=progress)
     if result is None:
-        screen.line("The shipped weights are in use.")
+        screen.line(say("The shipped weights are in use."))
         return
-    screen.line(f"Fitted on {count(result.fitted_on, 'task')}, tested on {result.held_out:,} others.")
-    for name, standing in (("Before", result.before), ("After", result.after)):
-        screen.verbatim(f"{name:<8}MRR {standing.mrr:.3f}, confidence loss {standing.confidence_loss:.3f}")
     screen.line(
-        "Kept the new weights." if result.kept else "The new weights did not win, so nothing changed.", "strong"
+        say("Fitted on {tasks}, tested on {held:,} others.", tasks=_tasks(result.fitted_on), held=result.held_out)
     )
+    for name, standing in ((say("Before"), result.before), (say("After"), result.after)):
+        figures = say("MRR {mrr:.3f}, confidence loss {loss:.3f}", mrr=standing.mrr, loss=standing.confidence_loss)
+        screen.spans([(figures, "")], label=(padded(name, 8), ""))
+    verdict = say("Kept the new weights.") if result.kept else say("The new weights did not win, so nothing changed.")
+    screen.line(verdict, "strong")

@@ -1,46 +1,61 @@
 """Getting a query's text from the arguments, standard input or a file."""
 
+import os
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from kb.cli.terminal import tell
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.limits import MAX_QUERY_CHARS
 
-SAMPLE_BYTES = 8192
-# A log may hold a stray NUL, or some lines in another encoding. Compressed data is about 45% undecodable.
-MAX_NUL_SHARE = 0.01
-MAX_UNDECODABLE_SHARE = 0.3
+
+def _text(data: bytes, name: str, encoding: str | None, *, lenient: bool = False) -> str:
+    from kb.text.decoding import query_text
+
+    return query_text(data, name, encoding=encoding, lenient=lenient)
 
 
-def decoded(data: bytes | bytearray) -> str:
-    return data.decode("utf-8-sig", "replace")
-
-
-def _read(stream: BinaryIO, name: str) -> str:
-    start = stream.read(SAMPLE_BYTES)
-    sample = decoded(start)
-    if sample.count("\0") > MAX_NUL_SHARE * len(sample) or sample.count("\ufffd") > MAX_UNDECODABLE_SHARE * len(sample):
-        raise InputError(f"{name} is binary, or text that is not UTF-8; unpack it or save it as UTF-8, then try again.")
-    # A short read was the end; a terminal would wait for a second Ctrl-D.
-    data = start + stream.read(MAX_QUERY_CHARS) if len(start) == SAMPLE_BYTES else start
+def _read(stream: BinaryIO, name: str, encoding: str | None) -> str:
+    data = stream.read(MAX_QUERY_CHARS + 1)
     if len(data) > MAX_QUERY_CHARS:
-        raise InputError(f"{name} is larger than {MAX_QUERY_CHARS:,} bytes; pass the end of the log, as `tail` gives.")
-    return decoded(data)
+        raise InputError(
+            say(
+                "{name} is larger than {limit:,} bytes; pass the end of the log, as `tail` gives.",
+                name=name,
+                limit=MAX_QUERY_CHARS,
+            )
+        )
+    return _text(data, name, encoding)
 
 
-def read_query(words: Sequence[str], file: Path | None) -> str:
+def _typed(text: str, encoding: str | None) -> str:
+    if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises for a text too long to be a name)
+        hint = say(
+            "That is a file's name; to search for what is in it: kb search --file {path}", path=shlex.quote(text)
+        )
+        tell(hint, "note")
+    if any("\udc80" <= char <= "\udcff" for char in text):  # bytes that the locale could not read
+        return _text(os.fsencode(text), say("The input"), encoding, lenient=True)
+    return text
+
+
+def read_query(words: Sequence[str], file: Path | None, encoding: str | None = None) -> str:
     if file and words:
-        raise InputError("A search takes a text or --file, not both; leave one out.")
+        raise InputError(say("A search takes a text or --file, not both; leave one out."))
     if file and str(file) != "-":
         try:
             with file.open("rb") as stream:
-                return _read(stream, str(file))
+                return _read(stream, str(file), encoding)
         except OSError as error:
-            raise InputError(f"Cannot read {file}: {error.strerror}; give --file the path of a log.") from None
+            raise InputError(
+                say("Cannot read {file}: {cause}; give --file a log or a screenshot.", file=file, cause=error.strerror)
+            ) from None
     if words and list(words) != ["-"]:
-        return decoded(" ".join(words).encode("utf-8", "surrogateescape"))
+        return _typed(" ".join(words), encoding)
     if sys.stdin is None or (sys.stdin.isatty() and not words and not file):
-        raise InputError("There is nothing to search for; give a text, --file LOG, or pipe a log in.")
-    return _read(sys.stdin.buffer, "The input")
+        raise InputError(say("There is nothing to search for; give a text, --file LOG, or pipe a log in."))
+    return _read(sys.stdin.buffer, say("The input"), encoding)

@@ -12,6 +12,7 @@ from itertools import groupby
 from typing import Any, TextIO
 from unicodedata import combining, east_asian_width
 
+from kb.cli.language import local
 from kb.display.printable import UNPRINTABLE, one_line, printable
 
 MAX_WIDTH = 110  # longer lines of prose are hard to read
@@ -25,6 +26,12 @@ Span = tuple[str, str]  # a text and its style: a key of _SGR, or "" for none
 def cells(text: str) -> int:
     """How many columns `text` takes."""
     return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def padded(text: str, width: int) -> str:
+    """`text` in the spoken language, filled to that many columns."""
+    text = local(text)
+    return text + " " * (width - cells(text))
 
 
 def _wrapped(spans: Iterable[Span], width: int) -> Iterator[list[Span]]:
@@ -52,7 +59,10 @@ def _colour_is_welcome() -> bool:
 
 
 class Screen:
-    """One output stream. On a terminal it wraps and colours; in a pipe each line stays one plain line."""
+    """One output stream. On a terminal it wraps and colours; in a pipe each line stays one plain line.
+
+    A phrase of the catalogue comes out in the spoken language.
+    """
 
     def __init__(self, stream: TextIO | None = None) -> None:
         self._stream = stream = stream or sys.stdout
@@ -68,7 +78,7 @@ class Screen:
 
     def spans(self, spans: Sequence[Span], indent: str = "", *, label: Span | None = None, wrap: bool = True) -> None:
         """One line of styled texts. `label` stands in the place of its first `indent`."""
-        clean = [(printable(text).replace("\n", " "), style) for text, style in spans]
+        clean = [(printable(local(text)).replace("\n", " "), style) for text, style in spans]
         lines = _wrapped(clean, self._width - len(indent)) if wrap and self.is_terminal else [clean]
         for number, line in enumerate(lines):
             margin = self._painted(*label) if label and number == 0 else indent
@@ -79,13 +89,13 @@ class Screen:
 
     def verbatim(self, text: str, style: str = "", indent: str = "") -> None:
         """Lines that must keep their shape, such as code."""
-        for line in printable(text).split("\n"):
-            self.spans([(line, style)], indent, wrap=False)
+        lines = printable(text).split("\n")
+        self._stream.write("".join((indent + self._painted(line, style)).rstrip() + "\n" for line in lines))
 
 
 def tell(message: str, style: str = "") -> None:
     """One line on standard error."""
-    Screen(sys.stderr).spans([(one_line(message), style)], wrap=False)
+    Screen(sys.stderr).spans([(one_line(local(message)), style)], wrap=False)
 
 
 def print_json(value: Any) -> None:
@@ -95,14 +105,13 @@ def print_json(value: Any) -> None:
     sys.stdout.buffer.write(escaped.encode() + b"\n")
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 class _LogLines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info and record.exc_info[1]
-        message = record.getMessage() + (f" ({cause!r})" if cause else "")
+        message = local(record.msg)
+        if isinstance(record.args, tuple) and record.args:
+            message %= tuple(local(each) if isinstance(each, str | Exception) else each for each in record.args)
+        message += f" ({cause!r})" if cause else ""
         try:
             tell(message, "note" if record.levelno >= logging.WARNING else "")
         except OSError:

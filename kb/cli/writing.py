@@ -1,33 +1,50 @@
-"""The commands that change a home: sync, import, index and remove."""
+"""The commands that change a home: sync, import, pull, index, answer and remove."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any
 
-import click
+from typer import Argument, Option
 
 from kb.base import KnowledgeBase
-from kb.cli.homes import open_to_write
-from kb.cli.options import device_option, home_option
+from kb.cli.homes import open_to_change, open_to_write
+from kb.cli.options import DeviceOption, EncodingOption, HomeOption
 from kb.cli.progress import showing_progress
-from kb.cli.terminal import Screen, count, tell
-from kb.errors import InputError, KbError, NotFoundError
-from kb.home import Home
-from kb.results import ImportReport
+from kb.cli.terminal import Screen, tell
+from kb.cli.threads import print_outcome
+from kb.display import words
+from kb.display.catalogue import say
+from kb.errors import InputError, KbError
+from kb.results import BuildReport, ImportReport
 
-no_index_option = click.option("--no-index", is_flag=True, help="Only store the threads, for a later `kb index`.")
-no_vectors_option = click.option("--no-vectors", is_flag=True, help="Index keywords only: fast, and needs no model.")
+NoIndexOption = Annotated[bool, Option("--no-index", help="Only store the threads, for a later `kb index`.")]
+NoVectorsOption = Annotated[bool, Option("--no-vectors", help="Index keywords only: fast, and needs no model.")]
 
 
 def _print_report(subject: str, report: ImportReport) -> None:
-    counts = f"{report.added:,} added, {report.updated:,} updated, {report.unchanged:,} unchanged"
-    counts += f", {report.skipped.total():,} skipped" + (f", {report.removed:,} removed" if report.removed else "")
     screen = Screen()
-    screen.line(f"{subject}: {counts}.")
+    screen.line(
+        say(
+            "{subject}: {added:,} added, {updated:,} updated, {unchanged:,} unchanged, {skipped:,} skipped{removed}.",
+            subject=subject,
+            added=report.added,
+            updated=report.updated,
+            unchanged=report.unchanged,
+            skipped=report.skipped.total(),
+            removed=say(", {number:,} removed", number=report.removed) if report.removed else "",
+        )
+    )
     for reason, number in report.skipped.most_common():
-        screen.line(f"{number:,} skipped: {reason}", indent="  ")
+        screen.line(say("{number:,} skipped: {reason}", number=number, reason=reason), indent="  ")
     for problem in report.problems:
         tell(problem, "note")
+
+
+def _print_build(report: BuildReport) -> None:
+    counts = {"threads": words.threads(report.threads), "analysed": report.analysed, "embedded": report.embedded}
+    Screen().line(say("Indexed {threads}: {analysed:,} analysed, {embedded:,} embedded.", **counts))
+    for note in report.notes:
+        tell(note.message, "note")
 
 
 def _build(base: KnowledgeBase, **options: Any) -> None:
@@ -35,12 +52,12 @@ def _build(base: KnowledgeBase, **options: Any) -> None:
         report = base.build(progress=progress, **options)
     dropped = report.imported
     if dropped.added or dropped.updated or dropped.skipped or dropped.problems:
-        _print_report("Files in corpus/", dropped)
-    Screen().line(
-        f"Indexed {count(report.threads, 'thread')}: {report.analysed:,} analysed, {report.embedded:,} embedded."
-    )
-    for note in report.notes:
-        tell(note.message, "note")
+        _print_report(say("Files in corpus/"), dropped)
+    _print_build(report)
+
+
+def _is_behind(base: KnowledgeBase) -> bool:
+    return not base.is_empty() and base.status()["index"]["state"] in ("stale", "missing")
 
 
 def _columns(pairs: Sequence[str]) -> dict[str, str]:
@@ -48,27 +65,21 @@ def _columns(pairs: Sequence[str]) -> dict[str, str]:
     for pair in pairs:
         name, _, column = (part.strip() for part in pair.partition("="))
         if not name or not column:
-            raise InputError(f"--map {pair!r} is not FIELD=COLUMN; write it like --map title=Summary.")
+            raise InputError(say("--map {pair!r} is not FIELD=COLUMN; write it like --map title=Summary.", pair=pair))
         columns[name] = column
     return columns
 
 
-@click.command()
-@click.argument("repos", metavar="[OWNER/REPO]...", nargs=-1)
-@click.option("--since", metavar="DATE", help="Only threads updated since this date.")
-@click.option("--limit", metavar="N", type=click.IntRange(1), help="Only the N most recent threads.")
-@click.option("--full", is_flag=True, help="Fetch everything again, and drop what was deleted upstream.")
-@no_index_option
-@no_vectors_option
-@home_option
 def sync(
-    repos: tuple[str, ...],
-    since: str | None,
-    limit: int | None,
-    full: bool,
-    no_index: bool,
-    no_vectors: bool,
-    home: Path | None,
+    repos: Annotated[list[str] | None, Argument(metavar="[OWNER/REPO]...")] = None,
+    since: Annotated[
+        str | None, Option("--since", metavar="DATE", help="Only threads updated since this date.")
+    ] = None,
+    limit: Annotated[int | None, Option("--limit", metavar="N", min=1, help="Only the N most recent threads.")] = None,
+    full: Annotated[bool, Option("--full", help="Fetch everything again, and drop what was deleted upstream.")] = False,
+    no_index: NoIndexOption = False,
+    no_vectors: NoVectorsOption = False,
+    home: HomeOption = None,
 ) -> None:
     """Fetch repositories from GitHub, follow them, then index.
 
@@ -78,76 +89,105 @@ def sync(
 
     failed = 0
     with open_to_write(home) as base:
-        for repo in repos or [""]:
-            with showing_progress() as progress:
-                report = base.sync(repo or None, since=since, limit=limit, full=full, progress=progress)
-            _print_report(repo or "Followed repositories", report)
-            failed += report.skipped[FAILED_REPOSITORY]
+        try:
+            for repo in repos or [""]:
+                with showing_progress() as progress:
+                    report = base.sync(repo or None, since=since, limit=limit, full=full, progress=progress)
+                _print_report(repo or say("Followed repositories"), report)
+                failed += report.skipped[FAILED_REPOSITORY]
+        except KbError:
+            if not no_index and _is_behind(base):  # what did arrive is worth searching
+                with suppress(KbError):
+                    _build(base, vectors=not no_vectors)
+            raise
         if not no_index:
             _build(base, vectors=not no_vectors)
     if failed:
-        raise KbError(f"{failed} of the followed repositories could not be fetched; the lines above say why.")
+        raise KbError(
+            say("{number} of the followed repositories could not be fetched; the lines above say why.", number=failed)
+        )
 
 
-@click.command("import")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("--encoding", metavar="NAME", help="The encoding of text files, such as gbk. Default: UTF-8.")
-@click.option(
-    "--map", "pairs", metavar="FIELD=COLUMN", multiple=True, help="Read a field from this column. Repeatable."
-)
-@click.option("--repo", metavar="OWNER/REPO", help="The repository of rows that name none.")
-@no_index_option
-@no_vectors_option
-@home_option
 def import_(
-    paths: tuple[str, ...],
-    encoding: str | None,
-    pairs: tuple[str, ...],
-    repo: str | None,
-    no_index: bool,
-    no_vectors: bool,
-    home: Path | None,
+    paths: Annotated[list[str], Argument(metavar="PATH...")],
+    encoding: EncodingOption = None,
+    pairs: Annotated[
+        list[str] | None, Option("--map", metavar="FIELD=COLUMN", help="Read a field from this column. Repeatable.")
+    ] = None,
+    repo: Annotated[
+        str | None, Option("--repo", metavar="OWNER/REPO", help="The repository of rows that name none.")
+    ] = None,
+    no_index: NoIndexOption = False,
+    no_vectors: NoVectorsOption = False,
+    home: HomeOption = None,
 ) -> None:
     """Read dumps, tables and saved pages, then index.
 
     PATH is a file, a folder or an hf:// dataset. Its content tells its format.
     """
-    columns = _columns(pairs)
+    columns = _columns(pairs or ())
     with open_to_write(home) as base:
         with showing_progress() as progress:
             report = base.import_path(*paths, encoding=encoding, columns=columns or None, repo=repo, progress=progress)
-        _print_report("Imported", report)
+        _print_report(say("Imported"), report)
         if not no_index:
             _build(base, vectors=not no_vectors)
 
 
-@click.command()
-@click.option("--rebuild", is_flag=True, help="Make the index afresh.")
-@click.option("--model", metavar="MODEL", help="A sentence-transformers model, by name or folder.")
-@click.option("--ray", metavar="ADDRESS", help="Spread the work over this Ray cluster.")
-@device_option
-@no_vectors_option
-@home_option
+def pull(source: Annotated[str, Argument(metavar="SOURCE")], home: HomeOption = None) -> None:
+    """Merge a pack into the home, ready to search.
+
+    SOURCE is a file that `kb pack` wrote, its URL or hf:// path, or an OWNER/REPO that publishes one.
+    """
+    with open_to_write(home) as base, showing_progress() as progress:
+        report = base.pull(source, progress=progress)
+    _print_report(say("Pulled"), report.imported)
+    _print_build(report)
+
+
 def index(
-    rebuild: bool, model: str | None, ray: str | None, device: str | None, no_vectors: bool, home: Path | None
+    rebuild: Annotated[bool, Option("--rebuild", help="Make the index afresh.")] = False,
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="A sentence-transformers model, by name or folder.")
+    ] = None,
+    ray: Annotated[
+        str | None, Option("--ray", metavar="ADDRESS", help="Spread the work over this Ray cluster.")
+    ] = None,
+    device: DeviceOption = None,
+    no_vectors: NoVectorsOption = False,
+    home: HomeOption = None,
 ) -> None:
     """Bring the index up to date, with any files put in corpus/."""
     with open_to_write(home) as base:
         _build(base, rebuild=rebuild, model=model, device=device, vectors=not no_vectors, ray=ray)
 
 
-@click.command()
-@click.argument("ref", metavar="ID")
-@home_option
-def remove(ref: str, home: Path | None) -> None:
+def answer(
+    ref: Annotated[str, Argument(metavar="ID")],
+    comment: Annotated[str | None, Option("--comment", metavar="URL", help="This comment is the answer.")] = None,
+    text: Annotated[str | None, Option("--text", metavar="TEXT", help="This text, in Markdown, is the answer.")] = None,
+    none: Annotated[bool, Option("--none", help="The thread has no answer.")] = False,
+    reset: Annotated[bool, Option("--reset", help="Go back to the answer that kb picks.")] = False,
+    home: HomeOption = None,
+) -> None:
+    """Correct a thread's answer.
+
+    The correction shows at once, and outlives syncs, imports and builds. `kb show ID` lists the comments' URLs.
+    """
+    if [comment is not None, text is not None, none, reset].count(True) != 1:
+        raise InputError(say("Give exactly one of --comment URL, --text TEXT, --none and --reset."))
+    with open_to_change(home) as base:
+        thread = base.answer(ref, comment=comment, text=text, none=none, reset=reset)
+    tell(say("The correction is undone.") if reset else say("The correction is saved; --reset undoes it."))
+    print_outcome(Screen(), thread)
+
+
+def remove(ref: Annotated[str, Argument(metavar="ID")], home: HomeOption = None) -> None:
     """Take a thread or a repository out of the home.
 
     ID is a thread's id or URL, or OWNER/REPO. Later builds and syncs leave a removed thread out.
     """
-    place = Home.locate(home)
-    if not place.exists():
-        raise NotFoundError(f"There is no kb home at {place.path}, so nothing to remove; check --home.")
-    with open_to_write(home) as base:
-        Screen().line(f"Removed {count(base.remove(ref), 'thread')}.")
+    with open_to_change(home) as base:
+        Screen().line(say("Removed {threads}.", threads=words.threads(base.remove(ref))))
         # Removing must not start a download and hours of embedding in a home that does without vectors.
         _build(base, vectors=base.status()["index"]["vectors"] > 0)

@@ -1,57 +1,147 @@
-"""Hits as a Markdown reply, for a chat or an issue."""
+"""Hits as a reply, for a chat or an issue: in Markdown or in plain text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kb.display.catalogue import Language
+from kb.display import plain, quoting
+from kb.display.catalogue import Language, in_language, say
+from kb.display.excerpt import opened_at_fix
 from kb.display.printable import one_line, shortened
-from kb.display.quoting import escaped, link, quoted
-from kb.display.wording import CHINESE, ENGLISH
+from kb.display.words import GRADES, WORDS, cautions, fixed_in
+from kb.errors import InputError
+from kb.ids import is_url
 
 if TYPE_CHECKING:
-    from kb.results import Hit
+    from kb.results import Answer, Hit
 
-MAX_REPLY_CHARS = 12_000  # far below GitHub's 65,536 for a comment; hits that do not fit are left off
+MAX_REPLY_CHARS = 12_000  # far below GitHub's 65,536 for a comment
 ANSWER_CHARS, ANSWER_LINES = 2000, 40
-TITLE_CHARS = 200
+LEAST_ANSWER_CHARS = 40  # less says nothing, and the link serves better
+LINE_CHARS = 200
 
 
-def _section(hit: "Hit", words: Mapping[str, str], inert: bool, mark_loose: bool) -> str:
-    facts = [f"**{link(one_line(hit.title or hit.id, TITLE_CHARS), hit.url, inert)}**"]
-    if hit.title:
-        facts.append(escaped(one_line(hit.id, TITLE_CHARS), inert))
-    facts.append(words[hit.resolution])
+@dataclass(frozen=True)
+class _Plain:
+    """Writes the parts of a reply."""
+
+    language: Language
+    gap = "\n"
+
+    def text(self, text: str) -> str:
+        return one_line(in_language(text, self.language), LINE_CHARS)
+
+    def link(self, text: str, url: str | None) -> str:
+        is_usable = url and is_url(url) and len(url) <= quoting.MAX_URL_CHARS
+        return f"{self.text(text)} {one_line(url or '')}" if is_usable else self.text(text)
+
+    def title(self, text: str, url: str | None) -> str:
+        return self.link(text, url)
+
+    def quote(self, markdown: str) -> str:
+        return plain.indented(markdown, self.text(WORDS["image"]))
+
+
+@dataclass(frozen=True)
+class _Markdown(_Plain):
+    inert: bool
+    gap = "\n\n"
+
+    def text(self, text: str) -> str:
+        return quoting.escaped(super().text(text), self.inert)
+
+    def link(self, text: str, url: str | None) -> str:
+        return quoting.link(super().text(text), url, self.inert)
+
+    def title(self, text: str, url: str | None) -> str:
+        return f"**{self.link(text, url)}**"
+
+    def quote(self, markdown: str) -> str:
+        return quoting.quoted(markdown, self.text(WORDS["image"]), self.inert)
+
+
+def _heading(write: _Plain, hit: "Hit", mark_grade: bool) -> str:
+    facts = [hit.id if hit.title else "", WORDS[hit.resolution], f"{hit.created_at:%Y-%m-%d}" if hit.created_at else ""]
+    parts = [write.title(hit.title or hit.id, hit.url), *map(write.text, filter(None, facts))]
     if hit.fix_url:
-        facts.append(link(words["fix"], hit.fix_url, inert))
-    if mark_loose and not hit.confident:
-        facts.append(words["loosely_related"])
-    parts = [" · ".join(facts)]
+        parts.append(write.link(WORDS["fix"], hit.fix_url))
+    if mark_grade:
+        parts.append(write.text(GRADES[hit.grade]))
+    return " · ".join(parts)
+
+
+def _credit(write: _Plain, answer: "Answer", thread_id: str) -> str:
+    facts = [
+        answer.author,
+        answer.thread_id if answer.thread_id != thread_id else None,
+        answer.created_at and f"{answer.created_at:%Y-%m-%d}",
+        answer.fixed_in and fixed_in(answer.fixed_in),
+        answer.evidence,
+    ]
+    return " · ".join([write.link(WORDS[answer.kind], answer.url), *map(write.text, filter(None, facts))])
+
+
+def _section(write: _Plain, hit: "Hit", characters: int, *, mark_grade: bool = False, credit: bool = True) -> str:
+    """A hit with that much of its answer. Without `credit` it keeps only what a reader cannot do without."""
+    parts = [_heading(write, hit, mark_grade) if credit else write.title(hit.title or hit.id, hit.url)]
+    parts += map(write.text, cautions(hit.differences, hit.version_note))
     if answer := hit.answer:
-        body, was_cut = shortened(answer.body, ANSWER_CHARS, ANSWER_LINES)
-        credit = [link(words[answer.kind], answer.url, inert)]
-        if answer.author:
-            credit.append(escaped(one_line(answer.author, TITLE_CHARS), inert))
-        if answer.thread_id != hit.id:
-            credit.append(escaped(one_line(answer.thread_id, TITLE_CHARS), inert))
-        parts += [quoted(body, words["image"], inert), " · ".join(credit) + (f" {words['cut']}" if was_cut else "")]
-    section = "\n\n".join(parts)
-    # Escaping can multiply a text that was made for it.
-    return section if len(section) < MAX_REPLY_CHARS - TITLE_CHARS else parts[0]
+        body, was_cut = opened_at_fix(answer.body, answer.fix_at, characters, ANSWER_LINES)
+        parts.append(write.quote(body))
+        if answer.follow_up:
+            added, more = shortened(answer.follow_up, characters // 2, ANSWER_LINES // 2)
+            parts += [write.text(WORDS["follow_up"]), write.quote(added)]
+            was_cut |= more
+        last = [_credit(write, answer, hit.id) if credit else "", write.text(WORDS["cut"]) if was_cut else ""]
+        parts.append(" ".join(filter(None, last)))
+    return write.gap.join(filter(None, parts))
+
+
+def _openings(write: _Plain, lead: str, hit: "Hit", mark_grade: bool) -> Iterator[str]:
+    """The reply's first hit, in ever shorter forms. Escaping can multiply a text, so each has to be measured."""
+    for credit, least in ((True, 5 * LEAST_ANSWER_CHARS), (False, LEAST_ANSWER_CHARS)):
+        characters = ANSWER_CHARS
+        while characters >= least:
+            yield f"{lead}\n\n{_section(write, hit, characters, mark_grade=mark_grade, credit=credit)}"
+            characters = characters * 4 // 5
+    title = one_line(hit.title or hit.id, LINE_CHARS)
+    yield f"{lead}\n\n{write.title(title, hit.url)}"
+    if not hit.confident:  # with no room for the lead, the title still must not pass for a sure match
+        title = f"{in_language(GRADES[hit.grade], write.language)}: {title}"
+    for length in (len(title), LEAST_ANSWER_CHARS):
+        yield write.title(one_line(title, length), hit.url)
+    yield from (write.text(one_line(title, length)) for length in range(len(title), 0, -1))
+
+
+def _reply(write: _Plain, hits: Sequence["Hit"], max_chars: int | None) -> str:
+    limit = MAX_REPLY_CHARS if max_chars is None else max_chars
+    if limit < 1:
+        raise InputError(say("max_chars must be at least 1, not {limit}.", limit=limit))
+    if not hits:
+        return one_line(write.text(WORDS["nothing"]), limit)
+    is_sure = any(hit.confident for hit in hits)
+    marked = [hit.grade != ("same" if is_sure else "related") for hit in hits]
+    lead = write.text(WORDS["same" if is_sure else "loose"])
+    forms = _openings(write, lead, hits[0], marked[0])
+    if len(reply := next(forms)) > limit:
+        return next((form for form in forms if len(form) <= limit), "…")
+    for hit, mark_grade in zip(hits[1:], marked[1:], strict=True):
+        longer = f"{reply}\n\n{_section(write, hit, ANSWER_CHARS, mark_grade=mark_grade)}"
+        if len(longer) > limit:
+            break
+        reply = longer
+    return reply
 
 
 def to_markdown(hits: Sequence["Hit"], language: Language, *, inert: bool = False, max_chars: int | None = None) -> str:
     """A reply in `language`: each hit with its quoted answer, or with how it ended.
 
+    To keep within `max_chars` the last hits are left off, and then the first is shortened.
     `inert` is for GitHub: the reply then notifies nobody and leaves no back-link in the threads it names.
     """
-    words = CHINESE if language == "zh" else ENGLISH
-    if not hits:
-        return words["nothing"]
-    is_sure = any(hit.confident for hit in hits)
-    reply = words["same" if is_sure else "loose"]
-    for hit in hits:
-        longer = f"{reply}\n\n{_section(hit, words, inert, mark_loose=is_sure)}"
-        if len(longer) > (max_chars or MAX_REPLY_CHARS):
-            break
-        reply = longer
-    return reply
+    return _reply(_Markdown(language, inert), hits, max_chars)
+
+
+def to_text(hits: Sequence["Hit"], language: Language, *, max_chars: int | None = None) -> str:
+    """As `to_markdown`, in plain text."""
+    return _reply(_Plain(language), hits, max_chars)

@@ -1,41 +1,5 @@
-"""The phrases that the fronts share, in both languages: by resolution, by kind of answer, and those of a reply."""
+"""`words.WORDS` in each language."""
 
-ENGLISH = {
-    "answered": "answered",
-    "fixed": "fixed",
-    "duplicate": "closed as a duplicate",
-    "closed": "closed, no answer found",
-    "open": "still open",
-    "unknown": "outcome unknown",
-    "accepted": "Accepted answer",
-    "pinned": "Pinned answer",
-    "confirmed": "Confirmed answer",
-    "inferred": "Likely answer",
-    "same": "This looks like a known problem:",
-    "loose": "Nothing is a sure match, but these may be related:",
-    "nothing": "No similar issue was found.",
-    "loosely_related": "loosely related",
-    "fix": "see the fix",
-    "cut": "(shortened)",
-    "image": "image",
-}
+from kb.display.words import words_in
 
-CHINESE = {
-    "answered": "已有解答",
-    "fixed": "已修复",
-    "duplicate": "因重复而关闭",
-    "closed": "已关闭，未找到解答",
-    "open": "尚未解决",
-    "unknown": "结果未知",
-    "accepted": "已采纳的解答",
-    "pinned": "置顶的解答",
-    "confirmed": "已确认有效的解答",
-    "inferred": "可能的解答",
-    "same": "这看起来是一个已知问题：",
-    "loose": "没有找到确定相同的问题，以下内容可能相关：",
-    "nothing": "没有找到相似的问题。",
-    "loosely_related": "可能相关",
-    "fix": "查看修复",
-    "cut": "（有删节）",
-    "image": "图片",
-}
+ENGLISH, CHINESE = words_in("en"), words_in("zh")

@@ -1,10 +1,11 @@
-"""Model-written example threads, searched while a home is still empty."""
+"""Model-written example threads, for a home that is still empty or has nothing on a common error."""
 
 import tomllib
-from importlib.resources import files
+from pathlib import Path
 
 from kb.threads import Comment, Thread
 
+PREFIX = "starter/"
 _FILES = ("english.toml", "chinese.toml")
 
 
@@ -12,7 +13,7 @@ def threads() -> list[Thread]:
     """The examples: each is a problem and one reply that fixes it. They have no address, author or date."""
     return [
         Thread(
-            id=f"starter/{name}",
+            id=PREFIX + name,
             kind="example",
             title=entry["title"],
             body=entry["problem"].strip(),
@@ -20,5 +21,5 @@ def threads() -> list[Thread]:
             comments=(Comment(body=entry["fix"].strip()),),
         )
         for file in _FILES
-        for name, entry in tomllib.loads(files(__name__).joinpath(file).read_text(encoding="utf-8")).items()
+        for name, entry in tomllib.loads(Path(__file__).with_name(file).read_text(encoding="utf-8")).items()
     ]
