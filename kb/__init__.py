@@ -1,8 +1,28 @@
 """Paste an error, get the resolved issues with the same problem and the comment that solved each."""
 
-from kb.base import KnowledgeBase
-from kb.errors import KbError
-from kb.results import Answer, Hit, Hits, Note
-from kb.threads import Comment, Thread
+from kb.base import KnowledgeBase, SearchOptions
+from kb.errors import InputError, KbError, ModelError, NotFoundError, StorageError
+from kb.results import Answer, BuildReport, Hit, Hits, ImportReport, Note, Progress, ResolvedThread, Tuning
+from kb.threads import Comment, Correction, Thread
 
-__all__ = ["Answer", "Comment", "Hit", "Hits", "KbError", "KnowledgeBase", "Note", "Thread"]
+__all__ = [
+    "Answer",
+    "BuildReport",
+    "Comment",
+    "Correction",
+    "Hit",
+    "Hits",
+    "ImportReport",
+    "InputError",
+    "KbError",
+    "KnowledgeBase",
+    "ModelError",
+    "NotFoundError",
+    "Note",
+    "Progress",
+    "ResolvedThread",
+    "SearchOptions",
+    "StorageError",
+    "Thread",
+    "Tuning",
+]

@@ -6,21 +6,34 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from kb.display.catalogue import say
-from kb.errors import InputError, NotFoundError, StorageError
+from kb.errors import InputError, NotFoundError, RemovedEarlierError, StorageError
 from kb.home import Home, file_errors
 from kb.ids import to_repo
-from kb.results import BuildReport, Hits, ImportReport, Progress, ResolvedThread, no_progress
+from kb.results import BuildReport, Hits, ImportReport, Progress, ResolvedThread, Tuning, no_progress
 from kb.store import Store
 from kb.threads import Thread
 
 if TYPE_CHECKING:
-    from kb.evaluation.tuning import Tuning
     from kb.ranking.searcher import Searcher
 
 PathLike = str | os.PathLike[str]
+
+
+class SearchOptions(TypedDict, total=False):
+    """The arguments of `KnowledgeBase.search` after the text."""
+
+    k: int
+    repos: Iterable[str]
+    labels: Iterable[str]
+    since: datetime | str | None
+    before: datetime | str | None
+    exclude: Iterable[str]
+    resolved_only: bool
+    explain: bool
+    live: bool | None
 
 
 class KnowledgeBase:
@@ -88,21 +101,37 @@ class KnowledgeBase:
         request = Request.checked(text, k, repos, labels, since, before, exclude, resolved_only, explain)
         return self._ready().search(request)
 
-    async def asearch(self, text: str, *args: Any, **options: Any) -> Hits:
+    async def asearch(
+        self,
+        text: str,
+        k: int = 5,
+        repos: Iterable[str] = (),
+        labels: Iterable[str] = (),
+        since: datetime | str | None = None,
+        before: datetime | str | None = None,
+        exclude: Iterable[str] = (),
+        resolved_only: bool = True,
+        *,
+        explain: bool = False,
+        live: bool | None = None,
+    ) -> Hits:
         """`search`, off the event loop."""
         import asyncio
 
-        return await asyncio.to_thread(self.search, text, *args, **options)
+        filters = repos, labels, since, before, exclude, resolved_only
+        return await asyncio.to_thread(lambda: self.search(text, k, *filters, explain=explain, live=live))
 
-    def search_many(self, texts: Iterable[str], **options: Any) -> list[Hits]:
+    def search_many(self, texts: Iterable[str], **options: Unpack[SearchOptions]) -> list[Hits]:
         """`search` for each text with the same options, side by side."""
         from concurrent.futures import ThreadPoolExecutor
 
         if isinstance(texts, str):
             raise InputError("search_many takes a list of texts; use search for one.")
-        options = {name: tuple(value) if isinstance(value, Iterator) else value for name, value in options.items()}
+        reusable: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, Iterator) else value for name, value in options.items()
+        }
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            return list(pool.map(lambda text: self.search(text, **options), texts))
+            return list(pool.map(lambda text: self.search(text, **reusable), texts))
 
     def get(self, id_or_url: str) -> ResolvedThread:
         """One thread with its `resolution` and `answer`. Needs no index."""
@@ -110,11 +139,28 @@ class KnowledgeBase:
 
         thread = self._store.get(id_or_url)
         if thread is None:
-            raise NotFoundError(f"{id_or_url!r} is not in this home; use an id or URL that a search shows.")
+            raise NotFoundError(
+                say("{ref!r} is not in this home; use an id or URL that a search shows.", ref=id_or_url)
+            )
         outcome = resolve(thread, self._store.get)
         values = {each.name: getattr(thread, each.name) for each in fields(thread)}
         values["fix_url"] = outcome.fix_url
         return ResolvedThread(**values, resolution=outcome.resolution, answer=outcome.answer)
+
+    def answer(
+        self,
+        id_or_url: str,
+        *,
+        comment: str | None = None,
+        text: str | None = None,
+        none: bool = False,
+        reset: bool = False,
+    ) -> ResolvedThread:
+        """Correct a thread's answer: to one of its comments by URL, to a text, to none, or back to kb's own pick."""
+        from kb.store.corrections import correct
+
+        correct(self._store, id_or_url, comment=comment, text=text, none=none, reset=reset)
+        return self.get(id_or_url)
 
     def threads(self, repo: str | None = None) -> Iterator[Thread]:
         """The stored threads, in a stable order."""
@@ -185,7 +231,10 @@ class KnowledgeBase:
             was_followed = unfollow(self.home, self._store, ref)
             count = self._store.remove(ref)
         if not count and not was_followed:
-            raise NotFoundError(f"{ref!r} is no thread or repository of this home; `kb status` lists the repositories.")
+            kind = RemovedEarlierError if self._store.was_removed(ref) else NotFoundError
+            raise kind(
+                say("{ref!r} is no thread or repository of this home; `kb status` lists the repositories.", ref=ref)
+            )
         return count
 
     def build(
@@ -209,7 +258,7 @@ class KnowledgeBase:
 
     def tune(
         self, tasks: PathLike | None = None, *, reset: bool = False, progress: Progress = no_progress
-    ) -> "Tuning | None":
+    ) -> Tuning | None:
         """Refit the ranking to the home's duplicate links, or to a file of tasks. `reset` undoes that."""
         from kb.evaluation import tuning
         from kb.evaluation.tasks import duplicate_tasks, read_rows, search_tasks

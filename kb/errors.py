@@ -13,6 +13,10 @@ class NotFoundError(KbError):
     """A thread or repository that the home does not hold."""
 
 
+class RemovedEarlierError(NotFoundError):
+    """A thread or repository that an earlier `remove` took out."""
+
+
 class StorageError(KbError):
     """The home cannot be read or written: missing, busy, full, read-only or damaged."""
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import IO, Self
 
+from kb.display.catalogue import say
 from kb.errors import InputError, StorageError
 
 LOCK_WAIT_SECONDS = 5.0
@@ -40,8 +41,11 @@ def file_errors(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise StorageError(
-            f"Cannot use {error.filename or path}: {error.strerror or error}; "
-            "check its free space and permissions, then run the command again."
+            say(
+                "Cannot use {path}: {reason}; check its free space and permissions, then run the command again.",
+                path=error.filename or path,
+                reason=error.strerror or error,
+            )
         ) from error
 
 
@@ -70,7 +74,7 @@ class Home:
             from platformdirs import user_data_path
 
             chosen = user_data_path("kb", appauthor=False)
-        return cls(Path(chosen).expanduser().resolve())
+        return cls(Path(os.path.abspath(Path(chosen).expanduser())))  # noqa: PTH100 - a link may be pointed elsewhere later
 
     @property
     def corpus(self) -> Path:
@@ -102,11 +106,20 @@ class Home:
         try:
             values = tomllib.loads(self._settings_text())
         except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{self.settings_file} is not valid TOML ({error}); correct that line.") from None
+            raise InputError(
+                say("{file} is not valid TOML ({error}); correct that line.", file=self.settings_file, error=error)
+            ) from None
         defaults = {each.name: each.default for each in fields(Settings)}
         for name, value in values.items():
             if name not in defaults:
-                raise InputError(f"{self.settings_file} has an unknown setting {name!r}; use {', '.join(defaults)}.")
+                raise InputError(
+                    say(
+                        "{file} has an unknown setting {name!r}; use {names}.",
+                        file=self.settings_file,
+                        name=name,
+                        names=", ".join(defaults),
+                    )
+                )
             if isinstance(defaults[name], tuple):
                 if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
                     raise InputError(f"{name} in {self.settings_file} must be a list of quoted texts.")
@@ -143,7 +156,9 @@ class Home:
                 lock.acquire()
             except Timeout:
                 who = holder.read_text(encoding="utf-8") if holder.exists() else "another process"
-                raise StorageError(f"The home {self.path} is being written by {who}; try again when it ends.") from None
+                raise StorageError(
+                    say("The home {home} is being written by {who}; try again when it ends.", home=self.path, who=who)
+                ) from None
             try:
                 holder.write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name!a})", encoding="utf-8")
                 yield

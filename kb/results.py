@@ -188,3 +188,25 @@ class BuildReport:
     embedded: int  # vectors that were not in the cache
     imported: ImportReport  # from files dropped into corpus/
     notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True)
+class Standing:
+    mrr: float
+    confidence_loss: float  # log loss: lower is better
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `tune` found, on the tasks that it held out."""
+
+    fitted_on: int
+    held_out: int
+    before: Standing
+    after: Standing
+
+    @property
+    def kept(self) -> bool:
+        """Better in ranking or in confidence, and worse in neither."""
+        before, after = self.before, self.after
+        return after != before and after.mrr >= before.mrr and after.confidence_loss <= before.confidence_loss

@@ -3,7 +3,7 @@
 import random
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from kb.evaluation.fitting import Example, example_of, fit_confidence, fit_score
 from kb.evaluation.tasks import SearchTask, short_forms
 from kb.ranking.scorer import TUNED, Weights, load_weights, shipped_weights, weights_name
 from kb.ranking.searcher import Searcher
-from kb.results import Progress
+from kb.results import Progress, Standing, Tuning
 from kb.store import Store
 
 MIN_GROUPS = 30  # fewer leave too little to test on
@@ -21,26 +21,6 @@ _HELD_OUT_SHARE = 0.3
 # The shipped weights hold the fit back about as much as this many tasks pull it.
 _PRIOR_TASKS = 5.0
 _SHORT_FORM_WEIGHT = _MISSING_MATCH_WEIGHT = 0.5
-
-
-@dataclass(frozen=True)
-class Standing:
-    mrr: float
-    confidence_loss: float  # log loss: lower is better
-
-
-@dataclass(frozen=True)
-class Tuning:
-    fitted_on: int
-    held_out: int
-    before: Standing
-    after: Standing
-
-    @property
-    def kept(self) -> bool:
-        """Better in ranking or in confidence, and worse in neither."""
-        before, after = self.before, self.after
-        return after != before and after.mrr >= before.mrr and after.confidence_loss <= before.confidence_loss
 
 
 def _examples(searcher: Searcher, task: SearchTask) -> list[Example]:
