@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from samples import issue
 
-from kb import KbError
+from kb import KbError, Thread
 from kb.store import Store
 from kb.threads import Correction
 
@@ -164,3 +164,10 @@ def test_a_removal_on_one_host_leaves_the_other_host_alone(store, ref):
     assert store.remove(ref) == 1 and store.was_removed(ref)
     assert store.put([ELSEWHERE, TWO]).added == 1
     assert list(store.threads()) == [ONE, TWO]
+
+
+def test_removing_a_page_removes_the_questions_it_was_split_into(store):
+    pages = [Thread(id=name, kind="page", title="Why?") for name in ("a:faq.md#one", "a:faq.md#two", "a:faq.md.bak")]
+    store.put(pages)
+    assert store.remove("a/faq.md") == 2
+    assert store.put(pages).skipped == {"removed earlier": 2}

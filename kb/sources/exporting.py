@@ -8,6 +8,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any
 
+from kb.display.catalogue import say
+from kb.display.installs import need_full_install
 from kb.display.printable import UNPRINTABLE
 from kb.errors import InputError
 from kb.home import file_errors, replacing
@@ -83,6 +85,7 @@ def _row_groups(threads: Iterable[Thread]) -> Iterator[list[dict[str, Any]]]:
 
 def write_parquet(threads: Iterable[Thread], path: str | os.PathLike[str]) -> int:
     """Write a thread a row; an earlier file stays until the new one is whole. Returns how many."""
+    need_full_install("pyarrow", say("Writing Parquet"))
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -42,6 +42,19 @@ def keys(db: sqlite3.Connection) -> list[int]:
     return [key for (key,) in db.execute(query)] if _exists(db) else []
 
 
+def resets(db: sqlite3.Connection) -> dict[int, datetime]:
+    query = "SELECT key, made_at FROM corrections CROSS JOIN threads USING (id) WHERE value IS NULL"
+    return {key: datetime.fromisoformat(time) for key, time in db.execute(query)} if _exists(db) else {}
+
+
+def take_pulled_reset(db: sqlite3.Connection, thread_id: str, time: datetime) -> bool:
+    held = _held(db, thread_id)
+    if not (held and held["pulled"] and held["value"]) or (to_time(held["made_at"]) or time) > time:
+        return False
+    _write(db, thread_id, time, True, None)
+    return True
+
+
 def set_own(db: sqlite3.Connection, thread_id: str, correction: Correction | None) -> None:
     held, now = _held(db, thread_id), datetime.now(UTC)
     if correction is None and held is None:

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from kb.ids import host_of, is_url, to_id, to_repo
+from kb.ids import host_of, is_elsewhere, is_url, to_id, to_repo
 from kb.store import rows
 from kb.threads import Thread
 
@@ -15,18 +15,16 @@ def _repo_named(ref: str) -> str | None:
 
 def remove(db: sqlite3.Connection, ref: str) -> int:
     ref = rows.storable(ref)
-    if row := rows.find(db, ref):
-        name, going = row["id"], [row]
-    elif repo := _repo_named(ref):
+    row = rows.find(db, ref)
+    going = [*filter(None, [row]), *rows.parts_of_page(db, row["id"] if row else ref)]
+    names = [each["id"] for each in going]
+    if not going and (repo := _repo_named(ref)):
         held = rows.of_repo(db, repo)
-        going = [row for row in held if not (is_url(ref) and rows.on_other_host(ref, row))]
-        name = repo if len(going) == len(held) else f"{host_of(ref)}/{repo}"
-    else:
-        return 0
-    db.executemany("DELETE FROM threads WHERE key = ?", ((row["key"],) for row in going))
-    db.executemany("DELETE FROM corrections WHERE id = ?", ((row["id"],) for row in going))
-    if going:
-        db.execute("INSERT OR IGNORE INTO removed VALUES (?)", (name,))
+        going = [each for each in held if not is_elsewhere(ref, each["url"])]
+        names = [repo if len(going) == len(held) else f"{host_of(ref)}/{repo}"] if going else []
+    db.executemany("DELETE FROM threads WHERE key = ?", ((each["key"],) for each in going))
+    db.executemany("DELETE FROM corrections WHERE id = ?", ((each["id"],) for each in going))
+    db.executemany("INSERT OR IGNORE INTO removed VALUES (?)", ((name,) for name in names))
     return len(going)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from kb.display.catalogue import say
 from kb.errors import InputError, StorageError
-from kb.ids import host_of, is_url, to_id
+from kb.ids import host_of, is_elsewhere, is_url, to_id
 from kb.store.database import UnreadableValueError, is_damage
 from kb.threads import Comment, Thread
 
@@ -73,17 +73,18 @@ def save(db: sqlite3.Connection, key: int | None, thread: Thread) -> None:
     )
 
 
-def on_other_host(url: str | None, row: sqlite3.Row) -> bool:
-    hosts = {host_of(url), host_of(row["url"])}
-    return len(hosts) == 2 and None not in hosts
-
-
 def by_id(db: sqlite3.Connection, thread_id: str) -> sqlite3.Row | None:
     return db.execute(f"{_HEAD} WHERE id = ?", (thread_id,)).fetchone()  # type: ignore[no-any-return]
 
 
 def of_repo(db: sqlite3.Connection, repo: str) -> list[sqlite3.Row]:
     return db.execute(f"{_HEAD} WHERE repo = ?", (repo,)).fetchall()
+
+
+def parts_of_page(db: sqlite3.Connection, page_id: str) -> list[sqlite3.Row]:
+    """The threads that a page of questions was split into, which are named `page#question`."""
+    page = page_id.replace("/", ":")
+    return db.execute(f"{_HEAD} WHERE id > ? AND id < ? AND kind = 'page'", (f"{page}#", f"{page}$")).fetchall()
 
 
 def storable(ref: str) -> str:
@@ -98,6 +99,6 @@ def find(db: sqlite3.Connection, ref: str) -> sqlite3.Row | None:
     tries = [("url", ref.partition("#")[0]), ("id", f"{host_of(ref)}/{to_id(ref)}"), ("id", to_id(ref)), ("url", ref)]
     for column, value in tries:  # a saved page may share its URL with the thread itself
         row = db.execute(f"{_HEAD} WHERE {column} = ? ORDER BY kind = 'page'", (value,)).fetchone()
-        if row and (value == ref or not on_other_host(ref, row)):
+        if row and (value == ref or not is_elsewhere(ref, row["url"])):
             return row  # type: ignore[no-any-return]
     return None

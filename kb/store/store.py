@@ -5,12 +5,13 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import fields, replace
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from kb.display.catalogue import say
-from kb.ids import host_of
+from kb.ids import host_of, is_elsewhere
 from kb.results import ImportReport
 from kb.store import correction_rows, removals, rows
 from kb.store.database import Database, create_whole
@@ -35,7 +36,7 @@ def _placed(db: sqlite3.Connection, thread: Thread) -> tuple[Thread, sqlite3.Row
     """The thread under the id that it has in this store, and the copy held."""
     row = rows.by_id(db, thread.id)
     host = thread.repo and host_of(thread.url)
-    if not host or (row and not rows.on_other_host(thread.url, row)):
+    if not host or (row and not is_elsewhere(thread.url, row["url"])):
         return thread, row
     # The same name on two hosts is two threads: the later one carries its host in its id.
     hosted = rows.by_id(db, f"{host}/{thread.id}")
@@ -124,6 +125,16 @@ class Store:
         """The user's own word on a thread's answer, as of now; None takes it back."""
         with self._db.writing() as db:
             correction_rows.set_own(db, thread_id, correction)
+
+    def resets(self) -> dict[int, datetime]:
+        """When each correction that was taken back ended, by its thread's key."""
+        with self._db.reading() as db:
+            return correction_rows.resets(db)
+
+    def take_pulled_reset(self, thread_id: str, time: datetime) -> bool:
+        """End a correction that came in a pack, if it is older. Says whether there was one."""
+        with self._db.writing() as db:
+            return correction_rows.take_pulled_reset(db, thread_id, time)
 
     def corrected_keys(self) -> list[int]:
         """The threads with a correction in force. Corrections change neither digests nor the checksum."""
