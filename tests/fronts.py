@@ -1,16 +1,19 @@
 """Real `kb` processes and a small home, for the tests of the command line and the servers."""
 
+import io
 import os
 import re
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 
 import httpx
 
 from kb import Comment, KnowledgeBase, Thread
+from kb.cli import exit_code
 
 KB = [sys.executable, "-m", "kb"]
 OOM = "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB"
@@ -47,7 +50,7 @@ def make_home(path, threads=THREADS):
 
 
 def environment(**changes):
-    return {**os.environ, "KB_NO_VECTORS": "1", **changes}
+    return {**os.environ, "KB_NO_VECTORS": "1", "LANGUAGE": "en", **changes}
 
 
 def kb(*arguments, stdin="", env=None, **options):
@@ -56,6 +59,20 @@ def kb(*arguments, stdin="", env=None, **options):
     encoding = None if isinstance(stdin, bytes) else "utf-8"
     command = [*KB, *map(str, arguments)]
     return subprocess.run(command, input=stdin, encoding=encoding, env=environment(**env or {}), **options)
+
+
+def here(*arguments, stdin="", env=None, cwd="."):
+    """As `kb`, in this process, which is far quicker. What the library logs is not shown."""
+    data = stdin if isinstance(stdin, bytes) else stdin.encode()
+    streams = [io.TextIOWrapper(io.BytesIO(each), encoding="utf-8", write_through=True) for each in (data, b"", b"")]
+    with (
+        patch.multiple(sys, stdin=streams[0], stdout=streams[1], stderr=streams[2]),
+        patch.dict(os.environ, environment(**env or {})),
+        patch("kb.cli.language._asked"),
+        chdir(cwd),
+    ):
+        code = exit_code([*map(str, arguments)])
+    return subprocess.CompletedProcess(arguments, code, *(each.buffer.getvalue().decode() for each in streams[1:]))
 
 
 def assert_one_sentence(result, *words):

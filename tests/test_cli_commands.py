@@ -12,6 +12,7 @@ from fronts import (
     THREADS,
     assert_one_sentence,
     environment,
+    here,
     imported_by,
     kb,
     make_home,
@@ -32,7 +33,7 @@ def home(tmp_path_factory):
 
 
 def status(home):
-    return json.loads(kb("status", "--json", "--home", home).stdout)
+    return json.loads(here("status", "--json", "--home", home).stdout)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["status"], ["show", "acme/train#1"]])
@@ -43,24 +44,24 @@ def test_quick_commands_import_nothing_heavy(home, arguments):
 
 
 def test_show_takes_a_url_and_puts_the_answer_first(home):
-    shown = kb("show", THREADS[1].url, "--home", home).stdout
+    shown = here("show", THREADS[1].url, "--home", home).stdout
     assert shown.index("opencv-python-headless") < shown.index(LIBGL)
-    thread = json.loads(kb("show", "acme/vision#2", "--json", "--home", home).stdout)
+    thread = json.loads(here("show", "acme/vision#2", "--json", "--home", home).stdout)
     assert (thread["resolution"], thread["answer"]["kind"]) == ("answered", "accepted")
 
 
 def test_status_lists_repositories_and_the_state_of_the_index(home):
-    shown = kb("status", "--home", home).stdout
+    shown = here("status", "--home", home).stdout
     assert all(part in shown for part in [str(home), "4  acme/train", "keywords only"])
 
 
 def test_reading_commands_create_nothing(tmp_path):
     (tmp_path / "kb.toml").write_text('repos = ["acme/train"]', encoding="utf-8")
-    values = json.loads(kb("status", "--json", env={"KB_HOME": ""}, cwd=tmp_path).stdout)
+    values = json.loads(here("status", "--json", env={"KB_HOME": ""}, cwd=tmp_path).stdout)
     assert (values["home"], values["threads"], values["followed"]) == (str(tmp_path), 0, ["acme/train"])
-    assert_one_sentence(kb("show", "acme/train#1", "--home", tmp_path), "empty")
-    assert_one_sentence(kb("export", "--home", tmp_path), "no threads")
-    assert_one_sentence(kb("remove", "acme/train", "--home", tmp_path / "typo"), "no kb home")
+    assert_one_sentence(here("show", "acme/train#1", "--home", tmp_path), "empty")
+    assert_one_sentence(here("export", "--home", tmp_path), "no threads")
+    assert_one_sentence(here("remove", "acme/train", "--home", tmp_path / "typo"), "no kb home")
     assert [path.name for path in tmp_path.iterdir()] == ["kb.toml"]
 
 
@@ -68,7 +69,7 @@ def test_an_import_keeps_good_rows_locates_bad_ones_and_indexes(tmp_path):
     rows = [json.dumps(thread.to_dict()) for thread in THREADS]
     (tmp_path / "a.jsonl").write_text("\n".join([*rows[:2], '{"title": broken', rows[2]]), encoding="utf-8")
     (tmp_path / "b.jsonl").write_text(rows[3], encoding="utf-8")
-    result = kb("import", "a.jsonl", "b.jsonl", "--home", "new", cwd=tmp_path)
+    result = here("import", "a.jsonl", "b.jsonl", "--home", "new", cwd=tmp_path)
     assert result.returncode == 0
     assert "4 added, 0 updated, 0 unchanged, 1 skipped" in result.stdout
     assert str(tmp_path / "new") in result.stderr
@@ -79,10 +80,10 @@ def test_an_import_keeps_good_rows_locates_bad_ones_and_indexes(tmp_path):
 def test_import_flags_reach_the_importer_and_index_catches_up(tmp_path):
     (tmp_path / "bugs.csv").write_text("id,甲,乙\n7,显存不足,训练时报错\n", encoding="gbk")
     flags = ["--encoding", "gbk", "--map", "title=甲", "--map", "body=乙", "--repo", "acme/bugs", "--no-index"]
-    assert kb("import", tmp_path / "bugs.csv", *flags, "--home", tmp_path).returncode == 0
+    assert here("import", tmp_path / "bugs.csv", *flags, "--home", tmp_path).returncode == 0
     assert status(tmp_path)["index"]["state"] == "missing"
-    assert "Indexed 1 thread" in kb("index", "--no-vectors", "--home", tmp_path).stdout
-    assert kb("show", "acme/bugs#7", "--home", tmp_path).stdout.startswith("显存不足")
+    assert "Indexed 1 thread" in here("index", "--no-vectors", "--home", tmp_path).stdout
+    assert here("show", "acme/bugs#7", "--home", tmp_path).stdout.startswith("显存不足")
 
 
 def test_sync_indexes_and_goes_on_past_a_followed_repository_that_fails(tmp_path):
@@ -99,13 +100,13 @@ def test_sync_indexes_and_goes_on_past_a_followed_repository_that_fails(tmp_path
 
 @pytest.mark.parametrize("name", ["all.jsonl", "all.parquet"])
 def test_an_export_imports_back(home, tmp_path, base, name):
-    assert kb("export", "-o", tmp_path / name, "--home", home).returncode == 0
+    assert here("export", "-o", tmp_path / name, "--home", home).returncode == 0
     base.import_path(tmp_path / name)
     assert set(base.threads()) == set(THREADS)
 
 
 def test_export_writes_one_repository_to_standard_output(home):
-    lines = kb("export", "--repo", "acme/vision", "--home", home).stdout.splitlines()
+    lines = here("export", "--repo", "acme/vision", "--home", home).stdout.splitlines()
     assert [json.loads(line)["id"] for line in lines] == ["acme/vision#2", "acme/vision#3"]
 
 
@@ -128,7 +129,7 @@ def test_a_failed_export_keeps_the_old_file(tmp_path, name):
 
 def test_remove_takes_a_repository_out_of_store_and_index(tmp_path):
     home = make_home(tmp_path)
-    assert "Removed 2 threads" in kb("remove", "acme/vision", "--home", home).stdout
+    assert "Removed 2 threads" in here("remove", "acme/vision", "--home", home).stdout
     values = status(home)
     assert (values["repos"], values["index"]["threads"]) == ({"acme/train": 4}, 4)
 
@@ -149,7 +150,7 @@ def test_remove_takes_a_repository_out_of_store_and_index(tmp_path):
     ],
 )
 def test_a_mistake_gets_one_sentence(home, arguments, words):
-    assert_one_sentence(kb("--home", home, *arguments), words)
+    assert_one_sentence(here("--home", home, *arguments), words)
 
 
 @pytest.mark.parametrize(("command", "module", "extra"), [("serve", "uvicorn", "server"), ("mcp", "mcp", "mcp")])
@@ -200,3 +201,39 @@ def test_a_log_file_gets_a_line_with_the_time_left_now_and_then(monkeypatch, cap
             show("Embedding", done, 1000)
     monkeypatch.undo()
     assert capsys.readouterr().err == "Embedding: 200 of 1,000, 0:01:20 left\n"
+
+
+def test_a_remove_that_was_killed_before_indexing_is_finished_by_running_it_again(tmp_path):
+    with KnowledgeBase.open(make_home(tmp_path)) as base:
+        base.remove("acme/vision#2")
+    assert "removed already" in here("remove", "acme/vision#2", "--home", tmp_path).stdout
+    assert status(tmp_path)["index"]["threads"] == 5
+    assert_one_sentence(here("remove", "acme/vision#2", "--home", tmp_path), "acme/vision#2")
+
+
+def test_a_sync_that_fails_indexes_what_had_arrived(tmp_path):
+    with GitHub() as github:
+        github.repo("acme/widgets").fill(3, comments=1)
+        result = here("sync", "acme/widgets", "acme/gone", "--home", tmp_path, env=github.environment(token=False))
+    assert_one_sentence(result, "acme/gone")
+    assert status(tmp_path)["index"]["threads"] == 3
+
+
+def test_a_correction_shows_at_once_and_can_be_undone(tmp_path):
+    def correct(*flags):
+        return here("answer", "acme/vision#2", *flags, "--home", tmp_path)
+
+    make_home(tmp_path)
+    assert "Curated answer" in correct("--text", "Install libgl1.").stdout
+    assert "Install libgl1." in here("search", LIBGL, "--home", tmp_path).stdout
+    assert "closed, no answer found" in correct("--none").stdout
+    assert "opencv-python-headless" in correct("--comment", THREADS[1].comments[0].url).stdout
+    assert "Accepted answer" in correct("--reset").stdout
+    assert_one_sentence(correct("--none", "--reset"), "exactly one")
+    assert_one_sentence(correct(), "exactly one")
+
+
+def test_a_search_loads_no_other_command(home):
+    result = kb("search", LIBGL, "--home", home, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "kb.cli.query" in result.stderr
+    assert not [name for name in ("kb.cli.progress", "kb.starter.fitting", "pydantic") if name in result.stderr]

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +8,10 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from kb import Answer, Hit, Hits
-from kb.display.reply import MAX_REPLY_CHARS, to_markdown
+from kb.display.catalogue import say
+from kb.display.excerpt import opened_at_fix
+from kb.display.reply import MAX_REPLY_CHARS, to_markdown, to_text
+from kb.errors import InputError
 
 URL = "https://github.com/acme/train/issues/7"
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -96,3 +100,58 @@ def test_untrusted_text_stays_in_its_quote_and_loads_nothing(body, title, inert)
         for node in root.walk():
             if node.type == "text" and node.parent.markup != "autolink":
                 assert not re.search(r"(?<![A-Za-z0-9])@[A-Za-z0-9]|#\d|GH-\d|www\.|https?://", node.content)
+
+
+@pytest.mark.parametrize("write", [to_markdown, to_text])
+def test_a_limit_leaves_off_the_last_hits_and_then_shortens_the_first(write):
+    hits = [hit("Lower the batch size. " * 60), hit(title="Second")]
+    assert "Second" in write(hits, "en", max_chars=2500)
+    for limit in (1000, 400, 220):
+        reply = write(hits, "en", max_chars=limit)
+        assert limit / 2 < len(reply) <= limit
+        assert all(part in reply for part in [URL, "Lower the batch size.", "(shortened)"])
+    assert URL in write(hits, "en", max_chars=70)
+    with pytest.raises(InputError, match="at least 1"):
+        write(hits, "en", max_chars=0)
+
+
+@given(body=hostile, title=hostile, limit=st.integers(1, 600), count=st.integers(0, 2), sure=st.booleans())
+def test_no_reply_is_longer_than_its_limit(body, title, limit, count, sure):
+    hits = [hit(body * 20, title=title, confident=sure)] * count
+    assert 0 < len(to_markdown(hits, "zh", inert=True, max_chars=limit)) <= limit
+    assert 0 < len(to_text(hits, "en", max_chars=limit)) <= limit
+
+
+def test_plain_text_has_no_markup_and_keeps_links_and_code():
+    body = "**Edit** `__init__.py`, see [the guide](https://docs.test/a)\n\n```sh\npip install -U x\n```\x1b[2J"
+    assert to_text([hit(body.replace("```\x1b", "\x1b"))], "en").splitlines()[2:6] == [
+        f"Out of memory {URL} · acme/train#7 · answered",
+        "  Edit __init__.py, see the guide ( https://docs.test/a )",
+        "    pip install -U x",
+        "    [2J",
+    ]
+
+
+@pytest.mark.parametrize("write", [to_markdown, to_text])
+def test_reasons_and_cautions_are_in_the_askers_language(write):
+    found = hit(differences=(say("still open"),), version_note=say("fixed in {version}", version="2.6"))
+    answer = replace(found.answer, evidence=say("No match."), follow_up="Then reboot.")
+    reply = write([replace(found, answer=answer)], "zh")
+    assert all(
+        part in reply for part in ["差异：尚未解决", "已在 2.6 中修复", "没有匹配的结果", "提问者补充", "Then reboot."]
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("Short. FIX it.", "Short. FIX it."),
+        ("FIX first.\n" + "more\n" * 50, "FIX first.\nmore\nmore"),
+        ("talk\n" * 50 + "So FIX it.\nDone.", "…\n\nSo FIX it.\nDone."),
+        ("talk " * 100 + "FIX it.", "… FIX it."),
+        ("```sh\n" + "echo\n" * 50 + "FIX\n```", "…\n```sh\nFIX\n```"),
+        ("```\n" + "log\n" * 50 + "```\nFIX", "…\n\nFIX"),
+    ],
+)
+def test_a_long_answer_opens_at_its_fix(body, expected):
+    assert opened_at_fix(body, body.index("FIX"), 100, 3) == (expected, expected != body)

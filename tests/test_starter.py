@@ -1,5 +1,8 @@
+import pytest
+
 from kb import starter
 from kb.answers import resolve
+from kb.starter.fitting import fitting
 from kb.text.language import is_chinese
 
 
@@ -18,3 +21,18 @@ def test_each_shows_its_fix_and_claims_no_source_or_person():
         assert "model-written" in answer.evidence
         assert (thread.url, thread.author, answer.url, answer.author) == (None, None, None, None)
         assert "://" not in thread.body + answer.body
+
+
+@pytest.mark.parametrize(
+    ("text", "is_error", "expected"),
+    [
+        ("RuntimeError: CUDA out of memory. Tried to allocate 9.00 MiB (GPU 1)", True, {"starter/cuda-out-of-memory"}),
+        ("显存不足怎么办", True, {"starter/paddle-out-of-memory"}),
+        ("pip finds no matching distribution", False, {"starter/no-matching-distribution"}),
+        ("ModuleNotFoundError: No module named 'yaml'", True, set()),
+        ("fatal error: zlib.h: No such file or directory", True, set()),
+        ("ImportError: libfoo.so.2: cannot open shared object file: No such file or directory", True, set()),
+    ],
+)
+def test_an_example_fits_its_own_error_and_not_one_that_only_sounds_like_it(text, is_error, expected):
+    assert fitting(text, text if is_error else None) == expected

@@ -136,9 +136,9 @@ def _dispatch(arguments: list[str]) -> None:
 def _sentence(error: Exception) -> object:
     if isinstance(error, OSError):
         return say(
-            "Cannot use {path}: {cause}; check its free space and permissions, then run the command again.",
+            "Cannot use {path}: {reason}; check its free space and permissions, then run the command again.",
             path=error.filename or say("the disk"),
-            cause=error.strerror or error,
+            reason=error.strerror or error,
         )
     return error
 

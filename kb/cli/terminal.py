@@ -18,7 +18,8 @@ from kb.display.printable import UNPRINTABLE, one_line, printable
 MAX_WIDTH = 110  # longer lines of prose are hard to read
 _SGR = {"strong": "1", "quiet": "2", "error": "31", "good": "32", "note": "33", "link": "34", "code": "36"}
 # Where a line may break: at spaces, and after a Chinese character unless punctuation follows.
-_PIECE = re.compile(r"\s+|[\u2e80-\ud7af\uf900-\uffef][，。、；：！？）”]?|[^\s\u2e80-\ud7af\uf900-\uffef]+")
+# Not compiled here, which would cost every command 5 ms.
+_PIECE = r"\s+|[\u2e80-\ud7af\uf900-\uffef][，。、；：！？）”]?|[^\s\u2e80-\ud7af\uf900-\uffef]+"
 
 Span = tuple[str, str]  # a text and its style: a key of _SGR, or "" for none
 
@@ -39,7 +40,7 @@ def _wrapped(spans: Iterable[Span], width: int) -> Iterator[list[Span]]:
     line: list[Span] = []
     used = 0
     for style, run in groupby(spans, key=lambda span: span[1]):
-        for piece in _PIECE.findall("".join(text for text, _ in run)):
+        for piece in re.findall(_PIECE, "".join(text for text, _ in run)):
             size = cells(piece)
             if used and used + size > width and not piece.isspace():
                 yield [*line[:-1], (line[-1][0].rstrip(), line[-1][1])]

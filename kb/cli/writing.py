@@ -14,7 +14,7 @@ from kb.cli.terminal import Screen, tell
 from kb.cli.threads import print_outcome
 from kb.display import words
 from kb.display.catalogue import say
-from kb.errors import InputError, KbError
+from kb.errors import InputError, KbError, RemovedEarlierError
 from kb.results import BuildReport, ImportReport
 
 NoIndexOption = Annotated[bool, Option("--no-index", help="Only store the threads, for a later `kb index`.")]
@@ -188,6 +188,11 @@ def remove(ref: Annotated[str, Argument(metavar="ID")], home: HomeOption = None)
     ID is a thread's id or URL, or OWNER/REPO. Later builds and syncs leave a removed thread out.
     """
     with open_to_change(home) as base:
-        Screen().line(say("Removed {threads}.", threads=words.threads(base.remove(ref))))
+        try:
+            Screen().line(say("Removed {threads}.", threads=words.threads(base.remove(ref))))
+        except RemovedEarlierError:
+            if base.status()["index"]["state"] != "stale":
+                raise
+            Screen().line(say("It was removed already; only the index was behind."))
         # Removing must not start a download and hours of embedding in a home that does without vectors.
         _build(base, vectors=base.status()["index"]["vectors"] > 0)

@@ -4,32 +4,38 @@ import re
 
 from kb import starter
 
-LEAST_SHARE = 0.75
 LEAST_WORDS = 3
 QUESTION_CHARS = 300
-# Numbers vary from run to run. Chinese is compared by pairs of characters.
-_WORD = re.compile(r"\b[a-z_][a-z_]+|(?=([\u4e00-\u9fff]{2}))", re.ASCII)
+# Numbers and an exception's class vary between reports of one error. Chinese is compared by pairs of characters.
+_WORD = re.compile(r"\b[a-z_]\w+|(?=([\u4e00-\u9fff]{2}))", re.ASCII)
+_CLASS = re.compile(r"^\s*[\w.]+(?:Error|Exception):")
 
 
 def _words(text: str) -> set[str]:
     return {found[1] or found[0] for found in _WORD.finditer(text.lower())}
 
 
-def _fits(asked: set[str], line: set[str]) -> bool:
-    """People paste an error shorter or longer than the example has it, so the shorter of the two is what counts."""
-    shared = len(asked & line)
-    if shared < LEAST_WORDS:
-        return False
-    return shared >= LEAST_SHARE * len(asked) or (shared >= LEAST_SHARE * len(line) and 3 * shared >= len(asked))
+def _message(line: str) -> set[str]:
+    """The words of its first sentence: what follows is sizes and advice."""
+    return _words(_CLASS.sub("", line).partition(". ")[0])
+
+
+def _is_same(asked: set[str], line: set[str]) -> bool:
+    """One may be cut shorter than the other. If each has a word of its own, they name different things."""
+    shorter, longer = sorted((asked, line), key=len)
+    return shorter <= longer and len(shorter) >= max(LEAST_WORDS, len(longer) / 2)
 
 
 def fitting(text: str, error: str | None) -> set[str]:
-    """The ids of the examples whose title, or a line of whose problem, reads like the error or the short question."""
-    asked = _words(error or (text if len(text) <= QUESTION_CHARS else ""))
-    if len(asked) < LEAST_WORDS:
+    """The ids of the examples that have this error, or whose title has most of this short question."""
+    if not error and len(text) > QUESTION_CHARS:
         return set()
+    message = _message(error or text)
+    # Half of an English error is words that many errors share.
+    question = {word for word in _words(error or text) if not (error and word.isascii())}
     return {
         thread.id
         for thread in starter.threads()
-        if any(_fits(asked, _words(line)) for line in (thread.title, *thread.body.splitlines()))
+        if any(_is_same(message, _message(line)) for line in thread.body.splitlines())
+        or len(question & _words(thread.title)) >= max(LEAST_WORDS, len(question) / 2)
     }
