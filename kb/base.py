@@ -133,15 +133,25 @@ class KnowledgeBase:
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             return list(pool.map(lambda text: self.search(text, **reusable), texts))
 
+    def _thread(self, ref: str) -> Thread:
+        """By its id or URL, or by its number where only one repository has that."""
+        if thread := self._store.get(ref):
+            return thread
+        number = ref.strip().removeprefix("#")
+        repos = self._store.counts() if number.isascii() and number.isalnum() else ()
+        found = [each for repo in repos if repo and (each := self._store.get(f"{repo}#{number}"))]
+        if len(found) > 1:
+            ids = ", ".join(each.id for each in found[:5])
+            raise NotFoundError(say("Several repositories have that number; name one of them, such as {ids}.", ids=ids))
+        if not found:
+            raise NotFoundError(say("{ref!r} is not in this home; use an id or URL that a search shows.", ref=ref))
+        return found[0]
+
     def get(self, id_or_url: str) -> ResolvedThread:
         """One thread with its `resolution` and `answer`. Needs no index."""
         from kb.answers import resolve
 
-        thread = self._store.get(id_or_url)
-        if thread is None:
-            raise NotFoundError(
-                say("{ref!r} is not in this home; use an id or URL that a search shows.", ref=id_or_url)
-            )
+        thread = self._thread(id_or_url)
         outcome = resolve(thread, self._store.get)
         values = {each.name: getattr(thread, each.name) for each in fields(thread)}
         values["fix_url"] = outcome.fix_url
@@ -159,7 +169,7 @@ class KnowledgeBase:
         """Correct a thread's answer: to one of its comments by URL, to a text, to none, or back to kb's own pick."""
         from kb.store.corrections import correct
 
-        correct(self._store, id_or_url, comment=comment, text=text, none=none, reset=reset)
+        correct(self._store, self._thread(id_or_url).id, comment=comment, text=text, none=none, reset=reset)
         return self.get(id_or_url)
 
     def threads(self, repo: str | None = None) -> Iterator[Thread]:

@@ -152,6 +152,13 @@ class Hits(Sequence[Hit]):
 
         return to_markdown(self.at_least(grade), language_of(query), max_chars=max_chars)
 
+    def to_text(self, query: str, *, grade: Grade = "related", max_chars: int | None = None) -> str:
+        """`to_markdown` for a chat that shows plain text."""
+        from kb.display.reply import to_text
+        from kb.text.language import language_of
+
+        return to_text(self.at_least(grade), language_of(query), max_chars=max_chars)
+
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         return cls(

@@ -70,7 +70,7 @@ def draft(base: KnowledgeBase, issue: Thread, *, before: datetime | None = None)
         return Draft(issue, silence=f"the home {base.home.path} is empty; `kb sync {issue.repo}` fills it")
     audience = _Audience(base, issue, before)
     found = base.search(
-        _query(issue), k=CANDIDATES, repos=audience.repos, exclude=[issue.url or issue.id], before=before
+        _query(issue), k=CANDIDATES, repos=audience.repos, exclude=[issue.url or issue.id], before=before, live=False
     )
     hits = tuple(shown for hit in found if hit.confident and (shown := audience.view(hit)))[:MAX_MATCHES]
     return Draft(issue, hits, None if hits else "no confident match")
