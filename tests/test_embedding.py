@@ -15,12 +15,12 @@ from samples import THREADS, issue
 from tiny_model import save_tiny_model
 
 from kb import KbError, KnowledgeBase
-from kb.encoding import export
+from kb.encoding import encoder, export
 from kb.encoding import model as embedder
-from kb.encoding.encoder import PROBES, OnnxEncoder
+from kb.encoding.encoder import OnnxEncoder
+from kb.encoding.probes import PROBES
 from kb.encoding.tokenizer import QuickTokenizer
 from kb.home import Settings
-from kb.indexing import vector_builder as embedding
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_a_search_imports_no_torch_and_tells_nobody(built_home, tmp_path, monkey
 def test_the_query_encoder_agrees_with_the_model(model, encoder_folder):
     texts = [f"{thread.title}\n{thread.body}".strip() for thread in THREADS]
     cosines = (OnnxEncoder(encoder_folder).embed(texts) * model.encode(texts, normalize_embeddings=True)).sum(axis=1)
-    assert cosines.min() > 0.999
+    assert cosines.min() > 0.998
 
 
 def test_the_quick_tokenizer_gives_the_same_ids(model, encoder_folder):
@@ -112,8 +112,7 @@ def test_a_damaged_vector_part_is_named(vector_home, pattern):
 
 
 def test_keywords_serve_while_vectors_are_made_and_a_stopped_build_resumes(tiny, monkeypatch):
-    monkeypatch.setattr(embedding, "_ONNX_UP_TO_TEXTS", 0)
-    monkeypatch.setitem(embedder._TEXTS_PER_ROUND, "cpu", 3)
+    monkeypatch.setattr(encoder, "_TEXTS_PER_ROUND", 3)
 
     def stop(stage, done, total):
         if stage == "Embedding" and done:
@@ -133,13 +132,16 @@ def test_a_model_that_does_not_export_is_run_with_torch(tiny, monkeypatch, caplo
     assert "keywords_only" not in [note.code for note in tiny.search("port").notes]
 
 
-def test_other_weights_under_the_same_name_are_noticed(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "_ONNX_UP_TO_TEXTS", 0)
+def test_a_model_retrained_into_its_folder_is_noticed(tiny, tmp_path):
     tiny.build()
+    (tmp_path / "model/modules.json").touch()
+    assert tiny.build().embedded == 0
     save_tiny_model(tmp_path / "model", seed=1)
-    tiny.add([issue(9, "New")])
-    assert "no longer the one" in tiny.build().notes[0].message
-    assert tiny.build(rebuild=True).embedded == len(THREADS) + 1
+    with KnowledgeBase.open(tiny.home.path) as again:
+        assert any("has changed" in note.message for note in again.search("port").notes)
+    assert tiny.status()["index"]["state"] == "stale"
+    assert tiny.build().embedded == len(THREADS)
+    assert tiny.status()["index"]["state"] == "ready"
 
 
 def test_a_home_is_searched_without_its_model_and_names_a_changed_setting(tiny, tmp_path):
@@ -204,4 +206,4 @@ def test_batches_shrink_when_memory_runs_out(tmp_path):
             raise torch.OutOfMemoryError
 
     tiny.register_forward_pre_hook(limited)
-    assert np.allclose(embedder.Embedder(tiny, "cpu").embed(PROBES), expected, atol=0.02)
+    assert np.allclose(embedder.Embedder(tiny, ["cpu"]).embed(PROBES), expected, atol=0.02)

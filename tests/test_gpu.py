@@ -5,7 +5,8 @@ import pytest
 from samples import THREADS, issue
 from tiny_model import save_tiny_model
 
-from kb.encoding.encoder import PROBES, OnnxEncoder
+from kb.encoding.encoder import OnnxEncoder
+from kb.encoding.probes import PROBES
 
 pytestmark = pytest.mark.gpu
 
@@ -21,11 +22,12 @@ def model_folder(tmp_path):
 def test_half_precision_on_the_gpu_agrees_with_the_cpu(model_folder):
     import torch
 
+    from kb.encoding.devices import choose_devices
     from kb.encoding.model import Embedder, load_model
 
     model = load_model(model_folder)
     expected = model.encode(list(PROBES), normalize_embeddings=True)
-    embedder = Embedder(model)
+    embedder = Embedder(model, choose_devices("auto"))
     assert embedder.devices == [f"cuda:{number}" for number in range(torch.cuda.device_count())]
     assert next(model.parameters()).dtype == torch.float16
     assert np.allclose(np.concatenate(list(embedder.rounds(PROBES * 600))), np.tile(expected, (600, 1)), atol=0.005)
@@ -36,7 +38,7 @@ def test_batches_shrink_on_a_card_with_little_memory(model_folder):
 
     from kb.encoding.model import Embedder, load_model
 
-    embedder = Embedder(load_model(model_folder), "cuda:0")
+    embedder = Embedder(load_model(model_folder), ["cuda:0"])
     expected = embedder.embed(PROBES[-2:-1])
     embedder._budget = budget = 2_000_000
     torch.cuda.empty_cache()

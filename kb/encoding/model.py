@@ -6,32 +6,21 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from kb.errors import InputError, ModelError
+from kb.display.catalogue import say
+from kb.encoding.devices import skip
+from kb.encoding.origin import downloading, model_folder
+from kb.encoding.runtimes import first_line
+from kb.errors import ModelError
 from kb.store.arrays import Array
 
 MAX_TOKENS = 96  # of a condensed text: ranks as well as 256 raw tokens
 _TOKENS_PER_BATCH = {"cpu": 1024, "mps": 8192, "cuda": 65_536}  # on a CPU, what stays in its cache
 _TEXTS_PER_ROUND = {"cpu": 512, "mps": 2048, "cuda": 4096}  # sorted by length, embedded and saved together
-
-
-def choose_devices(device: str) -> list[str]:
-    """The devices behind a setting: "auto" and "cuda" mean every visible GPU."""
-    kind, _, number = device.partition(":")
-    gpus = [f"cuda:{each}" for each in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
-    has_mps = torch.backends.mps.is_available()
-    if kind == "auto":
-        return gpus or ["mps" if has_mps else "cpu"]
-    if kind == "cuda" and gpus and (not number or device in gpus):
-        return [device] if number else gpus
-    if kind == "cpu" or (kind == "mps" and has_mps):
-        return [kind]
-    raise InputError(f"The device {device!r} is not available to PyTorch here; use --device cpu, or leave it out.")
 
 
 def _precision(kind: str) -> Any:
@@ -55,27 +44,48 @@ def _no_progress_bars() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_model(name: str) -> Any:
-    """The model on the CPU in float32, from a folder, the download cache or the hub."""
+@contextmanager
+def _no_cudnn_attention() -> Iterator[None]:
+    """Torch prefers it on an H100, where it plans anew for every shape of batch, which takes longer than the batch."""
+    was_on = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_on)
+
+
+def _load(place: str, *, offline: bool) -> Any:
     from sentence_transformers import SentenceTransformer
 
-    place = str(Path(name).expanduser()) if name.startswith("~") else name
-    failure: Exception | None = None
-    for offline in (True, False):  # a cached model needs no network
+    with _no_progress_bars():
+        model = SentenceTransformer(
+            place, device="cpu", local_files_only=offline, model_kwargs={"dtype": torch.float32}
+        )
+    model.max_seq_length = min(MAX_TOKENS, model.max_seq_length or MAX_TOKENS)
+    return model.eval()
+
+
+def load_model(name: str, *, download: bool = True) -> Any:
+    """The model on the CPU in float32, from a folder, the download cache or the hub."""
+    folder = model_folder(name)
+    try:
         try:
-            with _no_progress_bars():
-                model = SentenceTransformer(
-                    place, device="cpu", local_files_only=offline, model_kwargs={"dtype": torch.float32}
-                )
-            model.max_seq_length = min(MAX_TOKENS, model.max_seq_length or MAX_TOKENS)
-            return model.eval()
-        except Exception as error:  # the hub, HTTP, JSON and tensor libraries share no base class
-            failure = error
-    reason = str(failure).strip().partition("\n")[0][:160].rstrip(".")
-    raise ModelError(
-        f"The model {name} could not be loaded ({reason}); set HF_ENDPOINT to a mirror such as "
-        "https://hf-mirror.com, or download it and run `kb index --model FOLDER`."
-    ) from failure
+            return _load(str(folder or name), offline=True)  # a cached model needs no network
+        except Exception:
+            if folder or not download:
+                raise
+        with downloading(name):
+            return _load(name, offline=False)
+    except Exception as error:  # the hub, HTTP, JSON and tensor libraries share no base class
+        raise ModelError(
+            say(
+                "The model {model} could not be loaded ({reason}); set HF_ENDPOINT to a mirror such as "
+                "https://hf-mirror.com, or download it and run `kb index --model FOLDER`.",
+                model=name,
+                reason=first_line(error),
+            )
+        ) from error
 
 
 def prompt_of(model: Any, *, query: bool) -> str:
@@ -84,27 +94,41 @@ def prompt_of(model: Any, *, query: bool) -> str:
     return next((model.prompts[name] for name in names if model.prompts.get(name)), "")
 
 
+def _failed_on(device: str, reason: str) -> ModelError:
+    return ModelError(say("The model failed on {device} ({reason}); use --device cpu.", device=device, reason=reason))
+
+
 class Embedder:
-    def __init__(self, model: Any, device: str = "auto") -> None:
-        """Takes over `model`, and changes its precision."""
-        self.devices = choose_devices(device)
-        kind = self.devices[0].partition(":")[0]
+    def __init__(self, model: Any, devices: Sequence[str]) -> None:
+        """Takes over `model`, and changes its precision. `devices` are of one kind, from `choose_devices`."""
+        kind = devices[0].partition(":")[0]
+        self.devices: list[str] = []
         self._model = model
         self._budget = _TOKENS_PER_BATCH[kind]
         self._round = _TEXTS_PER_ROUND[kind]
         self._free: queue.SimpleQueue[tuple[Any, str]] = queue.SimpleQueue()
-        for each in reversed(self.devices):
-            replica = model if each == self.devices[0] else copy.deepcopy(model)
-            for weights in replica.parameters():  # not the buffers: position tables need their precision
-                weights.data = weights.data.to(_precision(kind))
-            self._free.put((replica.to(each), each))
+        for weights in model.parameters():  # not the buffers: position tables need their precision
+            weights.data = weights.data.to(_precision(kind))
+        for device in devices:
+            try:
+                self._free.put(((model if device == devices[-1] else copy.deepcopy(model)).to(device), device))
+                self.devices.append(device)
+            except RuntimeError as error:
+                if device == devices[-1] and not self.devices:
+                    raise _failed_on(device, first_line(error)) from error
+                skip(device, first_line(error))
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
-        return self._embed_prepared(self._prepare(texts, query))
+        with _no_cudnn_attention():
+            return self._embed_prepared(self._prepare(texts, query))
 
     def rounds(self, texts: Sequence[str]) -> Iterator[Array]:
         """The texts' vectors in order, some at a time. The next ones are tokenized while the devices work."""
-        with ThreadPoolExecutor(1) as tokenizing, ThreadPoolExecutor(len(self.devices)) as running:
+        with (
+            _no_cudnn_attention(),
+            ThreadPoolExecutor(1) as tokenizing,
+            ThreadPoolExecutor(len(self.devices)) as running,
+        ):
             waiting: deque[Any] = deque()
             try:
                 for start in range(0, len(texts), self._round):
@@ -126,12 +150,12 @@ class Embedder:
             with torch.inference_mode():
                 vectors = self._run(model, device, features)
                 vectors = torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()
-        except torch.OutOfMemoryError:
-            raise ModelError(f"{device} has too little free memory for the model; use --device cpu.") from None
+        except RuntimeError as error:  # out of memory even for one text, or a fault of the card
+            raise _failed_on(device, first_line(error)) from error
         finally:
             self._free.put((model, device))
         if not np.isfinite(vectors).all():
-            raise ModelError(f"The model overflows in half precision on {device}; use --device cpu.")
+            raise _failed_on(device, say("it overflows in half precision"))
         return np.asarray(vectors)
 
     def _run(self, model: Any, device: str, features: dict[str, Any]) -> Any:

@@ -21,8 +21,8 @@ _MASKED = -1e4
 
 def is_supported(model: Any) -> bool:
     """A guess that spares other models the attempt; the export is checked against the model in any case."""
-    config = model[0].auto_model.config
-    return bool(config.model_type == "modernbert" and config.hidden_activation == "silu")
+    config = getattr(getattr(model[0], "auto_model", None), "config", None)
+    return bool(config and config.model_type == "modernbert" and config.hidden_activation == "silu")
 
 
 def eight_bit(weights: Array) -> tuple[Array, Array]:
@@ -98,7 +98,9 @@ class _Writer:
         is_far = np.abs(self._places[:, None] - self._places) > self._config.local_attention // 2
         length = self._op("Shape", "rows", start=1, end=2)
         ends = self._op("Concat", length, length, axis=0)
-        return self._op("Slice", (is_far * _MASKED).astype(np.float32)[None, None], np.array([0, 0]), ends, np.array([2, 3]))
+        return self._op(
+            "Slice", (is_far * _MASKED).astype(np.float32)[None, None], np.array([0, 0]), ends, np.array([2, 3])
+        )
 
     def _attention(self, x: str, layer: Any, rotation: tuple[str, str], window: str, *, first_only: bool) -> str:
         levels, heads = self._levels[layer.attn.Wqkv], self._config.num_attention_heads

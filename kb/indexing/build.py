@@ -1,22 +1,29 @@
 """One build: keywords first, then vectors, each published as soon as it serves searches better than the last index."""
 
+import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 
+from kb.display.catalogue import say
+from kb.encoding.encoder import GRAPH
+from kb.encoding.origin import Description, model_folder
 from kb.errors import InputError, ModelError
 from kb.home import Home
 from kb.indexing.cache import VectorCache
+from kb.indexing.cluster import RayWorkers, ray_workers
+from kb.indexing.embedding import Embedding
+from kb.indexing.encoders import ModelSource, own_encoder
 from kb.indexing.keywords import KeywordBuilder
 from kb.indexing.manifest import Manifest
 from kb.indexing.parts import DamagedIndexError, Parts
 from kb.indexing.vector_builder import VectorBuilder
-from kb.indexing.workers import LocalWorkers, Workers
+from kb.indexing.workers import LocalWorkers
 from kb.results import BuildReport, ImportReport, Note, Progress
 from kb.store import Store
+
+log = logging.getLogger(__name__)
 
 # With fewer new threads than this, the last index goes on serving, vectors and all, for the seconds that theirs take.
 _BRIEF_WAIT_THREADS = 2_000
@@ -29,19 +36,7 @@ class BuildOptions:
     device: str | None = None
     vectors: bool = True
     ray: str | None = None
-
-
-@contextmanager
-def _workers(ray: str | None, device: str) -> Iterator[Workers]:
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
-        raise InputError(f"The device is auto, cpu, mps, cuda or cuda:N, not {device!r}.")
-    if ray is None:
-        yield LocalWorkers(device)
-        return
-    from kb.indexing.cluster import ray_workers
-
-    with ray_workers(ray, device) as workers:
-        yield workers
+    own_encoder: bool = False  # embed only if the home has an encoder, and never load or download the model
 
 
 def _last_index(home: Home) -> Manifest | None:
@@ -55,49 +50,93 @@ def _model_name(home: Home, asked: str | None) -> str:
     """A folder is named by its full path, so that it is the same model from any working folder."""
     if asked is None:
         return home.settings().model
-    folder = Path(asked).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else asked
+    folder = model_folder(asked)
+    return str(folder.resolve()) if folder else asked
 
 
-def _can_serve(home: Home, old: Manifest | None, keywords: Manifest) -> bool:
-    """Whether the last index is whole and has vectors."""
-    if old is None or not old.vectors or old.mismatch(keywords.tokenizer):
-        return False
-    return all(map(Parts(home.index).is_whole, old.parts()))
+class _Build:
+    """The vector side of one build, once its keywords are written."""
+
+    def __init__(self, home: Home, options: BuildOptions, old: Manifest | None, keywords: Manifest) -> None:
+        self.embedded = 0
+        self.devices: list[str] = []
+        self._home, self._options, self._old, self._keywords = home, options, old, keywords
+        self._model, self._device = str(options.model), str(options.device)
+        self._parts = Parts(home.index)
+        # Whether the last index is whole and has all its vectors.
+        self.old_serves = bool(
+            old
+            and old.vectors
+            and not old.unembedded
+            and not old.mismatch(keywords.tokenizer)
+            and all(map(self._parts.is_whole, old.parts()))
+        )
+
+    def publish(self, manifest: Manifest) -> None:
+        manifest.publish(self._home)
+        self._parts.keep_only(manifest.parts())
+
+    def without_embedding(self) -> Manifest:
+        """The keywords, with the home's encoder and whichever of its vectors exist."""
+        encoder = own_encoder(self._parts, self._model)
+        if encoder is None and self._old and self._old.model:
+            encoder = own_encoder(self._parts, self._old.model)
+        if encoder is None:
+            return self._keywords
+        with closing(VectorCache(self._home.index, Description.load(encoder).model)) as cache:
+            return VectorBuilder(self._parts, cache, self._keywords, encoder, self._device).manifest()
+
+    def with_embedding(self, cluster: RayWorkers | None, progress: Progress) -> Manifest:
+        old, options, model = self._old, self._options, self._model
+        can_wait = self.old_serves and old and self._keywords.threads - old.threads <= _BRIEF_WAIT_THREADS
+        if not can_wait:
+            self.without_embedding().publish(self._home)
+        source = None if options.own_encoder else ModelSource(self._parts, model, progress)
+        encoder = source.encoder(afresh=options.rebuild) if source else own_encoder(self._parts, model)
+        if encoder is None or not (source or (encoder / GRAPH).exists()):
+            return self.without_embedding()
+        embedding = Embedding(encoder, source, self._device, cluster)
+        with closing(VectorCache(self._home.index, model)) as cache:
+            vectors = VectorBuilder(self._parts, cache, self._keywords, encoder, self._device)
+            try:
+                vectors.embed(embedding, progress, lambda: None if can_wait else self.publish(vectors.manifest()))
+            finally:
+                self.embedded, self.devices = vectors.embedded, embedding.devices
+            return vectors.manifest()
 
 
 def build(home: Home, store: Store, options: BuildOptions, imported: ImportReport, progress: Progress) -> BuildReport:
     """The caller holds the home's writer lock."""
     device, model = options.device or home.settings().device, _model_name(home, options.model)
-    old = _last_index(home)
-    embedded, notes = 0, []
-    with _workers(options.ray, device) as workers:
-        builder = KeywordBuilder(home, store, workers, progress, afresh=options.rebuild)
+    embeds = options.vectors and not os.environ.get("KB_NO_VECTORS")
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+        raise InputError(say("The device is auto, cpu, mps, cuda or cuda:N, not {device!r}.", device=device))
+    old, notes = _last_index(home), []
+    with ray_workers(options.ray, device) if options.ray else nullcontext() as cluster:
+        builder = KeywordBuilder(home, store, cluster or LocalWorkers(), progress, afresh=options.rebuild)
         keywords = builder.update(old)
-        has_vectors = _can_serve(home, old, keywords)
-        # An index without vectors still names the encoder, so that the next build need not export it again.
-        manifest = keywords
-        if old and old.encoder and Parts(home.index).is_whole(old.encoder):
-            manifest = replace(keywords, model=old.model, encoder=old.encoder)
-            if has_vectors and old.segments == keywords.segments:
-                manifest = replace(manifest, vectors=old.vectors)
-        if options.vectors and keywords.threads and not os.environ.get("KB_NO_VECTORS"):
-            if not has_vectors or (old and keywords.threads - old.threads > _BRIEF_WAIT_THREADS):
-                manifest.publish(home)
-            with closing(VectorCache(home.index, model)) as cache:
-                vectors = VectorBuilder(home, cache, model, device, workers, progress)
-                try:
-                    manifest = vectors.complete(keywords, vectors.prepare_encoder(afresh=options.rebuild))
-                except ModelError as error:
-                    if options.model and has_vectors:
-                        raise  # a mistyped name must not cost the working index its vectors
-                    goes_on = "The last model stays in use." if manifest.vectors else "Search goes on with keywords."
-                    notes.append(Note("keywords_only", f"{error} {goes_on}"))
-                embedded = vectors.embedded
+        run = _Build(home, replace(options, model=model, device=device), old, keywords)
+        try:
+            manifest = run.with_embedding(cluster, progress) if embeds and keywords.threads else run.without_embedding()
+        except ModelError as error:
+            if options.model and run.old_serves:
+                raise  # a mistyped name must not cost the working index its vectors
+            manifest = run.without_embedding()
+            goes_on = (
+                say("Search goes on with the vectors that exist.")
+                if manifest.vectors
+                else say("Search goes on with keywords.")
+            )
+            notes.append(Note("keywords_only", say("{error} {goes_on}", error=error, goes_on=goes_on)))
     if not notes and model != home.settings().model:
         home.save_setting("model", model)
-    manifest.publish(home)
-    Parts(home.index).keep_only(manifest.parts())
+    run.publish(manifest)
+    if run.devices:
+        log.info(say("Embedded on {device}.", device=", ".join(run.devices)))
     return BuildReport(
-        threads=manifest.threads, analysed=builder.analysed, embedded=embedded, imported=imported, notes=tuple(notes)
+        threads=manifest.threads,
+        analysed=builder.analysed,
+        embedded=run.embedded,
+        imported=imported,
+        notes=tuple(notes),
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kb.encoding.encoder import PROBES
+from kb.encoding.probes import EXACT, PROBES, agrees
 from kb.errors import StorageError
 from kb.store.arrays import Array
 from kb.store.database import Database
@@ -16,13 +16,13 @@ _MIGRATIONS = [["CREATE TABLE vectors (text BLOB NOT NULL UNIQUE, vector BLOB NO
 _PROBES_KEY = b"probes"
 
 
-def _key(text: str) -> bytes:
+def text_key(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()[:16]
 
 
 class VectorCache:
     def __init__(self, index: Path, model: str) -> None:
-        self._path = index / "vectors" / f"{_key(model).hex()[:16]}.sqlite"
+        self._path = index / "vectors" / f"{text_key(model).hex()[:16]}.sqlite"
         self._path.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._open()
@@ -47,26 +47,32 @@ class VectorCache:
             rows = (db.execute("SELECT vector, crc FROM vectors WHERE text = ?", (key,)).fetchone() for key in keys)
             return [np.frombuffer(row[0], np.float16) if row and zlib.crc32(row[0]) == row[1] else None for row in rows]
 
-    def _write(self, keys: Sequence[bytes], vectors: Array) -> None:
+    def put_keyed(self, keys: Sequence[bytes], vectors: Array) -> None:
         blobs = [vector.tobytes() for vector in vectors.astype(np.float16)]
         with self._db.writing() as db:
             rows = zip(keys, blobs, map(zlib.crc32, blobs), strict=True)
             db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
 
     def get(self, texts: Sequence[str]) -> list[Array | None]:
-        return self._read([_key(text) for text in texts])
+        return self._read([text_key(text) for text in texts])
 
     def put(self, texts: Sequence[str], vectors: Array) -> None:
-        self._write([_key(text) for text in texts], vectors)
+        self.put_keyed([text_key(text) for text in texts], vectors)
 
     def probes(self) -> Array | None:
         """The probe vectors of the model that filled the cache."""
         [flat] = self._read([_PROBES_KEY])
         return None if flat is None else flat.astype(np.float32).reshape(len(PROBES), -1)
 
-    def restart(self, probes: Array) -> None:
-        """Empty the cache for the model with these probe vectors."""
-        self.close()
-        self._delete()
-        self._open()
-        self._write([_PROBES_KEY], probes.reshape(1, -1))
+    def is_empty(self) -> bool:
+        with self._db.reading() as db:
+            return not db.execute("SELECT 1 FROM vectors WHERE text != ?", (_PROBES_KEY,)).fetchone()
+
+    def keep_to(self, probes: Array) -> None:
+        """Empty the cache unless the model with these probe vectors filled it."""
+        known = self.probes()
+        if known is None or not agrees(known / np.linalg.norm(known, axis=1, keepdims=True), probes, EXACT):
+            self.close()
+            self._delete()
+            self._open()
+            self.put_keyed([_PROBES_KEY], probes.reshape(1, -1))

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kb.encoding.encoder import PROBES, agrees
+from kb.display.catalogue import say
+from kb.encoding.probes import PROBES, agrees
+from kb.encoding.runtimes import first_line, require_torch
 from kb.errors import InputError, KbError
 from kb.indexing.rows import Rows, Stored
 from kb.indexing.workers import Analyse
@@ -27,9 +29,11 @@ class _Embed:
     """Runs on a worker, which keeps its model between blocks."""
 
     def __init__(self, name: str, device: str, probes: Array) -> None:
+        require_torch(name)
+        from kb.encoding.devices import choose_devices
         from kb.encoding.model import Embedder, load_model
 
-        self._embedder = Embedder(load_model(name), device)
+        self._embedder = Embedder(load_model(name), choose_devices(device))
         if not agrees(self._embedder.embed(PROBES, query=True), probes):
             raise KbError(f"A worker's copy of {name} is another model than this machine's")
 
@@ -54,16 +58,15 @@ class RayWorkers:
                 yield early.pop(wanted)
                 wanted += 1
 
-    def embed(
-        self, model: Any, name: str, probes: Array, texts: Sequence[str]
-    ) -> Iterator[tuple[Sequence[str], Array]]:
+    def embed(self, name: str, probes: Array, texts: Sequence[str]) -> Iterator[tuple[Sequence[str], Array]]:
+        """Some of the texts with their vectors, until all are done. `probes` identify the model."""
         resources = self._ray.cluster_resources()
-        on_gpus = self._device != "cpu" and resources.get("GPU", 0) >= 1
+        on_gpus = self._device not in ("cpu", "mps") and resources.get("GPU", 0) >= 1
         blocks = -(-len(texts) // _TEXTS_PER_BLOCK)
         workers = min(blocks, int(resources["GPU" if on_gpus else "CPU"]))
         data = self._ray.data.from_items([{"text": text} for text in texts], override_num_blocks=blocks).map_batches(
             _Embed,
-            fn_constructor_args=(name, "cuda" if on_gpus else "cpu", probes),
+            fn_constructor_args=(name, self._device.partition(":")[0] if on_gpus else "cpu", np.array(probes)),
             batch_size=None,
             compute=self._ray.data.ActorPoolStrategy(min_size=1, max_size=workers, initial_size=workers),
             **({"num_gpus": 1} if on_gpus else {"num_cpus": 1}),
@@ -74,6 +77,8 @@ class RayWorkers:
 
 @contextmanager
 def ray_workers(address: str, device: str) -> Iterator[RayWorkers]:
+    if address.startswith("ray://"):
+        raise InputError(say("Ray Data does not work over ray://; run kb on a node of the cluster with `--ray auto`."))
     try:
         import ray
         import ray.data
@@ -84,11 +89,18 @@ def ray_workers(address: str, device: str) -> Iterator[RayWorkers]:
         if is_ours:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
-        reason = str(error).strip().partition("\n")[0][:160].rstrip(".")
-        raise InputError(f"No Ray cluster answers at {address} ({reason}); check `ray status`.") from error
+        raise InputError(
+            say(
+                "No Ray cluster answers at {address} ({reason}); check `ray status`.",
+                address=address,
+                reason=first_line(error),
+            )
+        ) from error
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = False
     try:
+        if device.startswith("cuda") and ray.cluster_resources().get("GPU", 0) < 1:
+            raise InputError(say("The Ray cluster has no GPU; use --device cpu, or leave it out."))
         with ray.data.DataContext.current(context):
             yield RayWorkers(ray, device)
     except ray.exceptions.RayError as error:

@@ -33,6 +33,7 @@ class Dense:
     encoder: Encoder
     segments: list[Vectors]
     mean: Array  # what all texts of this corpus have in common, and so what says nothing about a match
+    present: Array  # a mask of the rows that have a vector: all, except while a build is filling them in
 
 
 class Index:
@@ -70,7 +71,9 @@ class Index:
         total = _PROBE_WEIGHT * probes.mean(axis=0, dtype=np.float64)
         for vectors, live in zip(segments, self._split(self.live), strict=True):
             total += vectors.total - vectors.exact[~live].sum(axis=0, dtype=np.float64)
-        return Dense(encoder.result(), segments, (total / (self.manifest.threads + _PROBE_WEIGHT)).astype(np.float32))
+        mean = total / (self.manifest.threads - self.manifest.unembedded + _PROBE_WEIGHT)
+        present = np.concatenate([vectors.present for vectors in segments])
+        return Dense(encoder.result(), segments, mean.astype(np.float32), present)
 
     def dense(self) -> Dense | None:
         """Waits for the vector side. None for an index of keywords alone."""
@@ -115,9 +118,9 @@ class Index:
         return rows[np.lexsort((self.keys[rows], -np.concatenate([scores for _, scores in found])))[:count]]
 
     def vectors_of(self, dense: Dense, rows: Array) -> Array:
-        """`rows` must ascend."""
+        """`rows` must ascend. A row without a vector gets the mean."""
         pieces = [dense.segments[number].exact[own] for number, own in self._by_segment(rows)]
-        return np.concatenate(pieces).astype(np.float32)
+        return np.where(dense.present[rows, None], np.concatenate(pieces), dense.mean)
 
     def briefs_of(self, rows: Array) -> list[Brief]:
         """`rows` must ascend."""

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from kb import answers
+from kb.display.catalogue import say
 from kb.home import Home
 from kb.indexing.manifest import ANALYSIS, FORMAT, Manifest, user_dict
 from kb.indexing.parts import Parts
@@ -113,10 +114,10 @@ class KeywordBuilder:
         name = self._name("segment", np.array(keys, np.int64), np.array([self._digests[key] for key in keys], np.int64))
         if self._afresh or not self._parts.is_whole(name, thorough=True):
             pieces = []
-            self._progress("Analysing", self._done, len(self._waiting))
+            self._progress(say("Analysing"), self._done, len(self._waiting))
             for rows in self._workers.analyse(self._analyse, self._chunks(keys), len(keys)):
                 pieces.append(rows)
-                self._progress("Analysing", self._done + sum(map(len, pieces)), len(self._waiting))
+                self._progress(say("Analysing"), self._done + sum(map(len, pieces)), len(self._waiting))
             self._write(name, pieces)
             self.analysed += len(keys)
         self._done += len(keys)

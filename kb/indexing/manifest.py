@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from kb import text
 from kb.display.catalogue import say
+from kb.encoding.origin import Description, is_saved_again, model_folder
 from kb.home import Home, Settings, file_errors, replacing
 from kb.indexing.parts import DamagedIndexError, Parts
 from kb.store import Store
@@ -40,6 +41,7 @@ class Manifest:
     model: str | None = None
     encoder: str | None = None
     vectors: tuple[str, ...] = ()  # one part for each segment, or none at all
+    unembedded: int = 0  # threads that those parts have no vector for yet
 
     @classmethod
     def load(cls, home: Home) -> Self | None:
@@ -81,6 +83,13 @@ class Manifest:
         return None
 
 
+def is_model_saved_again(home: Home, manifest: Manifest) -> bool:
+    """Whether the model's folder has changed since the vectors were made."""
+    if not (manifest.vectors and manifest.model and model_folder(manifest.model)):
+        return False
+    return is_saved_again(Description.load(Parts(home.index).path(str(manifest.encoder))))
+
+
 def index_status(home: Home, store: Store) -> dict[str, Any]:
     try:
         manifest = Manifest.load(home)
@@ -91,7 +100,7 @@ def index_status(home: Home, store: Store) -> dict[str, Any]:
     return {
         "state": state,
         "threads": manifest.threads,
-        "vectors": manifest.threads if manifest.vectors else 0,
+        "vectors": manifest.threads - manifest.unembedded if manifest.vectors else 0,
         "model": manifest.model,
         "tokenizer": manifest.tokenizer or None,
         "built_at": manifest.built_at,
@@ -108,4 +117,8 @@ def _state(home: Home, store: Store, manifest: Manifest) -> str:
         return _state(home, store, latest) if latest and latest != manifest else "damaged"
     if manifest.checksum != store.checksum() or (manifest.vectors and manifest.model != settings.model):
         return "stale"
+    if is_model_saved_again(home, manifest):
+        return "stale"
+    if manifest.unembedded:
+        return "partial"
     return "ready" if manifest.vectors or not manifest.threads else "keywords_only"

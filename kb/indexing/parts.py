@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from kb.display.catalogue import say
 from kb.errors import StorageError
 
 _CONTENTS = "contents.json"  # each file's size and CRC
@@ -15,7 +16,7 @@ _CONTENTS = "contents.json"  # each file's size and CRC
 
 class DamagedIndexError(StorageError):
     def __init__(self, place: Path) -> None:
-        super().__init__(f"The index is damaged at {place}; run `kb index` to remake it.")
+        super().__init__(say("The index is damaged at {place}; run `kb index` to remake it.", place=place))
 
 
 def _crc(path: Path) -> int:
@@ -24,6 +25,10 @@ def _crc(path: Path) -> int:
         while block := file.read(1 << 20):
             crc = zlib.crc32(block, crc)
     return crc
+
+
+def files_of(part: Path) -> list[Path]:
+    return [path for path in part.iterdir() if path.name != _CONTENTS]
 
 
 class Parts:
@@ -41,14 +46,25 @@ class Parts:
             contents = {path.name: [path.stat().st_size, _crc(path)] for path in partial.iterdir()}
             (partial / _CONTENTS).write_text(json.dumps(contents), encoding="utf-8")
             for path in partial.iterdir():
-                with path.open("rb+") as file:
-                    os.fsync(file.fileno())
+                if path.stat().st_nlink == 1:  # a linked file is on disk already, and may be read-only
+                    with path.open("rb+") as file:
+                        os.fsync(file.fileno())
             if self.is_whole(name, thorough=True) and self._contents(name) == contents:
                 return  # readers may be opening the copy that is there
             shutil.rmtree(self.folder / name, ignore_errors=True)
             partial.rename(self.folder / name)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
+
+    def link(self, name: str, source: Path) -> Path:
+        """Make a part of another home's files: hard links where the file system allows, and copies otherwise."""
+        with self.writing(name) as folder:
+            for path in files_of(source):
+                try:
+                    os.link(path, folder / path.name)
+                except OSError:
+                    shutil.copyfile(path, folder / path.name)
+        return self.folder / name
 
     def _contents(self, name: str) -> dict[str, list[int]]:
         return dict(json.loads((self.folder / name / _CONTENTS).read_bytes()))
@@ -57,11 +73,12 @@ class Parts:
         """Whether its files have their sizes and, if `thorough`, their contents."""
         part = self.folder / name
         try:
-            return all(
+            contents = self._contents(name)
+            return bool(contents) and all(
                 (part / file).stat().st_size == size and (not thorough or _crc(part / file) == crc)
-                for file, (size, crc) in self._contents(name).items()
+                for file, (size, crc) in contents.items()
             )
-        except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError):
             return False
 
     def path(self, name: str) -> Path:

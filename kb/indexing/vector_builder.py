@@ -1,106 +1,112 @@
-"""Giving each segment its vectors, from the cache where possible."""
+"""Giving each segment its vectors: from the cache where possible, and the most useful threads first."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from kb.encoding.encoder import GRAPH, OnnxEncoder, agrees, model_changed
-from kb.home import Home
+from kb.display.catalogue import say
+from kb.encoding.origin import Description
 from kb.indexing.cache import VectorCache
+from kb.indexing.embedding import Embedding
 from kb.indexing.manifest import Manifest
 from kb.indexing.parts import Parts
-from kb.indexing.segment import Segment
-from kb.indexing.vectors import write_vectors
-from kb.indexing.workers import Workers
+from kb.indexing.rows import UNRESOLVED
+from kb.indexing.segment import MAX_ROWS, Segment
+from kb.indexing.totals import read_totals
+from kb.indexing.vectors import LAYOUT, write_vectors
 from kb.results import Progress
-from kb.store.arrays import Array, map_array
+from kb.store.arrays import Array, map_array, offsets_of
 
-_LAYOUT = 1  # of the encoder and vector parts
-_ONNX_UP_TO_TEXTS = 150  # the query encoder finishes this many before torch has started
-
-
-def _part_name(kind: str, *sources: str | bytes) -> str:
-    return f"{kind}-{hashlib.sha256(ascii([_LAYOUT, *sources]).encode()).hexdigest()[:16]}"
+_FIRST_PUBLISHED = 1_000  # texts; from then on, each time that their number has doubled
 
 
 class VectorBuilder:
-    def __init__(
-        self, home: Home, cache: VectorCache, model: str, device: str, workers: Workers, progress: Progress
-    ) -> None:
+    def __init__(self, parts: Parts, cache: VectorCache, keywords: Manifest, encoder: Path, device: str) -> None:
         self.embedded = 0
-        self._parts = Parts(home.index)
-        self._cache, self._name, self._device, self._workers, self._progress = cache, model, device, workers, progress
+        self._parts, self._cache, self._keywords, self._encoder, self._device = parts, cache, keywords, encoder, device
+        self._segments = [Segment(parts.path(name)).rows for name in keywords.segments]
+        self._starts = offsets_of([len(rows) for rows in self._segments])
+        self._live = read_totals(parts.path(keywords.totals))[0]
+        self._probes = map_array(encoder, "probes")
+        self._whole: set[str] = set()
+        cache.keep_to(self._probes)
 
-    @cached_property
-    def _loaded(self) -> tuple[Any, Array]:
-        """The model and its probe vectors."""
-        self._progress("Loading the model", 0, None)
-        from kb.encoding.export import probe_vectors
-        from kb.encoding.model import choose_devices, load_model
+    def _name(self, number: int, *missing: bytes) -> str:
+        sources = [LAYOUT, self._keywords.segments[number], self._encoder.name, *missing]
+        return f"vectors-{hashlib.sha256(ascii(sources).encode()).hexdigest()[:16]}"
 
-        choose_devices(self._device)
-        model = load_model(self._name)
-        return model, probe_vectors(model)
+    def _is_whole(self, name: str) -> bool:
+        if name not in self._whole and self._parts.is_whole(name, thorough=True):
+            self._whole.add(name)
+        return name in self._whole
 
-    def _encoder_name(self) -> str | None:
-        """Named by the model's probe vectors, so that other weights under the same name are another encoder."""
-        probes = self._cache.probes()
-        return None if probes is None else _part_name("encoder", self._name, probes.tobytes())
+    def _cached(self, number: int) -> list[Array | None]:
+        rows = self._segments[number]
+        return self._cache.get([rows.text(row) for row in range(len(rows))])
 
-    def has_encoder(self) -> bool:
-        name = self._encoder_name()
-        return name is not None and self._parts.is_whole(name, thorough=True)
+    def _waiting(self) -> Array:
+        """The live rows without a vector: resolved threads before the others, and of each the newest first."""
+        waiting = np.zeros(len(self._live), bool)
+        for number, start in enumerate(self._starts[:-1]):
+            if not self._is_whole(self._name(number)):
+                waiting[start : self._starts[number + 1]] = [vector is None for vector in self._cached(number)]
+        rows = np.flatnonzero(waiting & self._live)
+        created = np.concatenate([each.created for each in self._segments])[rows]
+        is_unresolved = np.concatenate([each.flags for each in self._segments])[rows] & UNRESOLVED
+        return np.asarray(rows[np.lexsort((-created, is_unresolved))])
 
-    def prepare_encoder(self, *, afresh: bool) -> str:
-        """The encoder part's name; the part is written if needed."""
-        if afresh or not self.has_encoder():
-            model, probes = self._loaded
-            known = self._cache.probes()
-            if known is None or not agrees(probes, known):
-                self._cache.restart(probes)
-            if not self.has_encoder():
-                from kb.encoding.export import write_encoder
+    def _texts(self, rows: Array) -> Iterator[list[str]]:
+        """Their distinct texts that the cache still lacks, a segment's worth at a time."""
+        for start in range(0, len(rows), MAX_ROWS):
+            some = rows[start : start + MAX_ROWS]
+            numbers = np.searchsorted(self._starts, some, side="right") - 1
+            places = zip(numbers.tolist(), (some - self._starts[numbers]).tolist(), strict=True)
+            texts = list(dict.fromkeys(self._segments[number].text(row) for number, row in places))
+            if texts := [text for text, vector in zip(texts, self._cache.get(texts), strict=True) if vector is None]:
+                yield texts
 
-                self._progress("Preparing the query encoder", 0, None)
-                with self._parts.writing(str(self._encoder_name())) as folder:
-                    write_encoder(folder, model, self._name)
-        return str(self._encoder_name())
+    def embed(self, embedding: Embedding, progress: Progress, meanwhile: Callable[[], None]) -> None:
+        """Fill the cache, a round at a time. `meanwhile` is called whenever it holds enough to be worth publishing."""
+        rows = self._waiting()
+        embedding.expect(len(rows))
+        if len(rows):
+            progress(say("Embedding"), 0, len(rows))
+        due = _FIRST_PUBLISHED
+        for texts in self._texts(rows):
+            for some, vectors in embedding.embed(texts):
+                self._cache.put(some, vectors)
+                self.embedded += len(some)
+                if due <= self.embedded <= len(rows) - _FIRST_PUBLISHED:
+                    meanwhile()
+                    due = 2 * self.embedded
+                progress(say("Embedding"), self.embedded, len(rows))
+        if self.embedded < len(rows):
+            progress(say("Embedding"), len(rows), len(rows))  # threads with the same text were counted apart
 
-    def _texts(self, segment: str) -> list[str]:
-        rows = Segment(self._parts.path(segment)).rows
-        return [rows.text(row) for row in range(len(rows))]
+    def _write(self, number: int) -> tuple[str, int]:
+        """The part with the segment's cached vectors, and how many of its live rows have none."""
+        if self._is_whole(self._name(number)):
+            return self._name(number), 0
+        cached = self._cached(number)
+        missing = np.array([vector is None for vector in cached])
+        name = self._name(number, missing.tobytes()) if missing.any() else self._name(number)
+        if not self._is_whole(name):
+            blank = np.zeros(self._probes.shape[1], np.float16)
+            with self._parts.writing(name) as folder:
+                write_vectors(folder, np.array([blank if each is None else each for each in cached]), self._device)
+        return name, np.count_nonzero(missing & self._live[self._starts[number] : self._starts[number + 1]])
 
-    def _missing(self, segment: str) -> list[str]:
-        texts = list(dict.fromkeys(self._texts(segment)))
-        return [text for text, vector in zip(texts, self._cache.get(texts), strict=True) if vector is None]
-
-    def _embed(self, encoder: str, texts: Sequence[str], is_few: bool) -> Iterator[tuple[Sequence[str], Array]]:
-        folder = self._parts.path(encoder)
-        if is_few and (folder / GRAPH).exists():
-            yield texts, OnnxEncoder(folder).embed(texts)
-            return
-        model, probes = self._loaded
-        if not agrees(probes, map_array(folder, "probes")):
-            raise model_changed(self._name)
-        yield from self._workers.embed(model, self._name, probes, texts)
-
-    def complete(self, keywords: Manifest, encoder: str) -> Manifest:
-        """`keywords` with the vectors of all its segments. Each round of vectors is in the cache before the next."""
-        names = {segment: _part_name("vectors", segment, encoder) for segment in keywords.segments}
-        lacking = [segment for segment, name in names.items() if not self._parts.is_whole(name, thorough=True)]
-        total = sum(len(self._missing(segment)) for segment in lacking)
-        for segment in lacking:
-            if missing := self._missing(segment):
-                for texts, vectors in self._embed(encoder, missing, total <= _ONNX_UP_TO_TEXTS):
-                    self._cache.put(texts, vectors)
-                    self.embedded += len(texts)
-                    self._progress("Embedding", self.embedded, total)
-            with self._parts.writing(names[segment]) as folder:
-                write_vectors(folder, np.array(self._cache.get(self._texts(segment))), self._device)
-        if self.embedded:
-            self._progress("Embedding", total, total)  # texts that segments share were counted twice
-        return replace(keywords, model=self._name, encoder=encoder, vectors=tuple(names.values()))
+    def manifest(self) -> Manifest:
+        """The keywords with the encoder, and with all the vectors that the cache holds by now."""
+        manifest = replace(self._keywords, model=Description.load(self._encoder).model, encoder=self._encoder.name)
+        numbers = range(len(self._segments))
+        if self._cache.is_empty() and not any(self._is_whole(self._name(number)) for number in numbers):
+            return manifest
+        written = [self._write(number) for number in numbers]
+        missing = int(sum(count for _, count in written))
+        if missing == manifest.threads:
+            return manifest
+        return replace(manifest, vectors=tuple(name for name, _ in written), unembedded=missing)

@@ -1,4 +1,4 @@
-"""Where a build's two heavy steps run: on this machine."""
+"""Where a build's analysis runs: on this machine."""
 
 import os
 import signal
@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from multiprocessing import resource_tracker
-from typing import Any, Protocol
+from typing import Protocol
 
+from kb.display.catalogue import say
 from kb.errors import KbError
 from kb.indexing.rows import Rows, Stored
-from kb.store.arrays import Array
 
 _PROCESSES_FROM_THREADS = 1_500  # fewer are analysed sooner than the processes start
 _MAX_PROCESSES = 16  # more than one reader of the store can feed
@@ -25,11 +25,6 @@ Analyse = Callable[[Sequence[Stored]], Rows]
 class Workers(Protocol):
     def analyse(self, analyse: Analyse, chunks: Iterable[Sequence[Stored]], count: int) -> Iterator[Rows]:
         """The rows of each chunk, in order; `count` threads in all."""
-
-    def embed(
-        self, model: Any, name: str, probes: Array, texts: Sequence[str]
-    ) -> Iterator[tuple[Sequence[str], Array]]:
-        """Some of the texts with their vectors, until all are done. `probes` identify the model."""
 
 
 def _serve(parent: int) -> None:
@@ -60,10 +55,6 @@ def _ctrl_c_held() -> Iterator[None]:
 
 
 class LocalWorkers:
-    def __init__(self, device: str) -> None:
-        self._device = device
-        self._embedder: Any = None
-
     def analyse(self, analyse: Analyse, chunks: Iterable[Sequence[Stored]], count: int) -> Iterator[Rows]:
         if count < _PROCESSES_FROM_THREADS:
             yield from map(analyse, chunks)
@@ -82,15 +73,4 @@ class LocalWorkers:
                         yield waiting.popleft().result()
                 yield from (future.result() for future in waiting)
         except BrokenExecutor as error:
-            raise KbError("A worker process died, perhaps for lack of memory; run `kb index` again.") from error
-
-    def embed(
-        self, model: Any, name: str, probes: Array, texts: Sequence[str]
-    ) -> Iterator[tuple[Sequence[str], Array]]:
-        from kb.encoding.model import Embedder
-
-        self._embedder = self._embedder or Embedder(model, self._device)
-        done = 0
-        for vectors in self._embedder.rounds(texts):
-            yield texts[done : done + len(vectors)], vectors
-            done += len(vectors)
+            raise KbError(say("A worker process died, perhaps for lack of memory; run `kb index` again.")) from error

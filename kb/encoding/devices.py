@@ -1,0 +1,71 @@
+"""Which devices can really run the model. PyTorch also calls a card available that it has no kernels or room for."""
+
+import logging
+import shutil
+import warnings
+
+import torch
+
+from kb.display.catalogue import say
+from kb.encoding.runtimes import first_line
+from kb.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_TRIAL_BYTES = 512 << 20  # room for the default model in half precision, and a small batch
+
+
+def skip(device: str, reason: str) -> None:
+    log.warning(say("{device} cannot be used and is skipped ({reason}).", device=device, reason=reason))
+
+
+def _try_out(device: str) -> None:
+    room = torch.ones(_TRIAL_BYTES // 2, dtype=torch.float16, device=device)
+    square = room[:64].view(8, 8)
+    (square @ square).sum().item()  # waits for the card, and so for its errors
+
+
+def _fault(device: str) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            _try_out(device)
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        return first_line(error)
+    return None
+
+
+def _cards() -> tuple[list[str], str | None]:
+    """The cards that PyTorch counts, or else why it counts none on a machine that has one."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        count = torch.cuda.device_count()  # also counts cards whose driver is too old
+        torch.cuda.is_available()
+    if count:
+        return [f"cuda:{number}" for number in range(count)], None
+    if caught:
+        return [], first_line(caught[0].message)  # type: ignore[arg-type]
+    if not torch.backends.cuda.is_built() and shutil.which("nvidia-smi"):
+        return [], say("this PyTorch was built without CUDA")
+    return [], None
+
+
+def choose_devices(setting: str) -> list[str]:
+    """The usable devices behind a setting: "auto" and "cuda" mean every such card, and "auto" else the CPU."""
+    if setting == "cpu":
+        return ["cpu"]
+    cards, why_none = ([], None) if setting == "mps" else _cards()
+    present = [*cards, *(["mps"] if torch.backends.mps.is_available() else [])]
+    faults = {each: _fault(each) for each in present if setting in ("auto", each, each.partition(":")[0])}
+    usable = [device for device, fault in faults.items() if fault is None]
+    if not usable and setting != "auto":
+        reason = next(iter(faults.values()), why_none) or say("PyTorch does not see it")
+        raise InputError(
+            say(
+                "The device {device} cannot be used ({reason}); use --device cpu, or leave it out.",
+                device=setting,
+                reason=reason,
+            )
+        )
+    for device, fault in {"cuda": why_none, **faults}.items():
+        if fault:
+            skip(device, fault)
+    return usable or ["cpu"]

@@ -1,0 +1,99 @@
+"""Getting a home its encoder: the one it has, a link to another home's, or a new export of the model."""
+
+import hashlib
+import logging
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kb.display.catalogue import say
+from kb.encoding.encoder import LAYOUT
+from kb.encoding.origin import Description, files_stamp, is_on_disk, is_saved_again
+from kb.encoding.probes import EXACT, agrees
+from kb.encoding.runtimes import has_torch, require_torch
+from kb.errors import ModelError
+from kb.indexing import copies
+from kb.indexing.parts import Parts
+from kb.results import Progress
+from kb.store.arrays import Array, map_array
+
+log = logging.getLogger(__name__)
+
+
+def encoder_name(*sources: object) -> str:
+    return f"encoder-{hashlib.sha256(ascii([LAYOUT, *sources]).encode()).hexdigest()[:16]}"
+
+
+def own_encoder(parts: Parts, model: str) -> Path | None:
+    """The home's newest whole encoder of that model, published or not."""
+    folders = sorted(parts.folder.glob("encoder-" + "?" * 16), key=lambda folder: -folder.stat().st_mtime_ns)
+    whole = (folder for folder in folders if parts.is_whole(folder.name, thorough=True))
+    return next((folder for folder in whole if Description.load(folder).model == model), None)
+
+
+class ModelSource:
+    """One model during one build. It is loaded only if something needs it."""
+
+    def __init__(self, parts: Parts, name: str, progress: Progress) -> None:
+        self.name = name
+        self._parts, self._progress = parts, progress
+
+    @cached_property
+    def loaded(self) -> tuple[Any, Array]:
+        """The model and its probe vectors."""
+        require_torch(self.name)
+        self._progress(say("Loading the model"), 0, None)
+        from kb.encoding.export import probe_vectors
+        from kb.encoding.model import load_model
+
+        model = load_model(self.name)
+        return model, probe_vectors(model)
+
+    def encoder(self, *, afresh: bool) -> Path:
+        """The encoder part's folder. `afresh` compares the home's with the model itself."""
+        own = own_encoder(self._parts, self.name)
+        if own is None:
+            return (None if afresh else self._linked()) or self._exported(None)
+        description = Description.load(own)
+        try:
+            if afresh or is_saved_again(description):
+                return self._exported(own)
+            if description.layout < LAYOUT:  # a quicker form is welcome, but not worth a download
+                return self._linked(own) or (self._exported(own) if has_torch() and is_on_disk(self.name) else own)
+        except ModelError as error:
+            log.warning(say("{error} The home's own encoder stays in use.", error=error))
+        return own
+
+    def _linked(self, like: Path | None = None) -> Path | None:
+        key = self._key(files_stamp(self.name))
+        for other in copies.offered(key, self._parts.folder):
+            if not Parts(other.parents[1]).is_whole(other.name, thorough=True):
+                continue
+            if like is None or agrees(map_array(other, "probes"), map_array(like, "probes"), EXACT):
+                folder = self._parts.link(other.name, other)
+                copies.offer(key, folder)
+                return folder
+        return None
+
+    def _exported(self, own: Path | None) -> Path:
+        files = files_stamp(self.name)
+        model, probes = self.loaded
+        if own and agrees(probes, map_array(own, "probes"), EXACT):
+            description = Description.load(own)
+            if (description.layout, description.files) == (LAYOUT, files):
+                return own
+        elif own:
+            log.warning(say("The model {model} has changed, so all threads are embedded again.", model=self.name))
+        from kb.encoding.export import write_encoder
+
+        self._progress(say("Preparing the encoder"), 0, None)
+        name = encoder_name(self.name, files, probes.astype(np.float16).tobytes())
+        with self._parts.writing(name) as folder:
+            write_encoder(folder, model, self.name, probes, files)
+        copies.offer(self._key(files), self._parts.path(name))
+        return self._parts.path(name)
+
+    def _key(self, files: str) -> str:
+        return f"{LAYOUT} {self.name} {files}"
