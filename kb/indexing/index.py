@@ -118,9 +118,9 @@ class Index:
         return rows[np.lexsort((self.keys[rows], -np.concatenate([scores for _, scores in found])))[:count]]
 
     def vectors_of(self, dense: Dense, rows: Array) -> Array:
-        """`rows` must ascend. A row without a vector gets the mean."""
+        """`rows` must ascend. A row without a vector gets zeros."""
         pieces = [dense.segments[number].exact[own] for number, own in self._by_segment(rows)]
-        return np.where(dense.present[rows, None], np.concatenate(pieces), dense.mean)
+        return np.concatenate(pieces).astype(np.float32)
 
     def briefs_of(self, rows: Array) -> list[Brief]:
         """`rows` must ascend."""
