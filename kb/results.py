@@ -195,6 +195,7 @@ class BuildReport:
     embedded: int  # vectors that were not in the cache
     imported: ImportReport  # from files dropped into corpus/
     notes: tuple[Note, ...] = ()
+    device: str | None = None  # what embedded, such as "cpu", "cuda:0, cuda:1" or "ray"
 
 
 @dataclass(frozen=True)

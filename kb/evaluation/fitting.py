@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
+from kb.display.catalogue import say
+from kb.display.installs import need_full_install
 from kb.evaluation.tasks import SearchTask
 from kb.ids import to_id
 from kb.indexing.terms import id_hash
@@ -43,6 +44,9 @@ def _minimise(
     loss: Callable[[Array], tuple[float, Array]], values: Array, prior: Array, penalty: float, free: Array
 ) -> Array:
     """The weights near `prior` that minimise a loss on `values @ weights`. Only `free` ones move."""
+    need_full_install("scipy", say("Tuning"))
+    from scipy.optimize import minimize
+
     spread = values.std(axis=0)
     scale = np.divide(free, spread, out=free.astype(float), where=spread > 1e-9)
     pull = penalty * (spread > 1e-9)  # not on a constant
