@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
@@ -65,15 +65,21 @@ def _data_routes(base: KnowledgeBase, home: Home, metrics: Metrics) -> APIRouter
     async def in_pool(work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(pool.submit(work))
 
+    def check_live(request: Request, arguments: Search) -> None:
+        if arguments.live and not (request.state.is_own_command or home.settings().live):
+            raise HTTPException(403, "This server sends nothing to GitHub; set `live = true` in its home's kb.toml.")
+
     @routes.post("/search", response_model=Found)
-    async def search(arguments: Search) -> Response:
+    async def search(request: Request, arguments: Search) -> Response:
         """The resolved threads with the same problem, best first."""
-        hits = await in_pool(lambda: base.search(**arguments.model_dump()))
+        check_live(request, arguments)
+        hits = await in_pool(lambda: base.search(arguments.text, **arguments.options()))
         metrics.count_search(hits)
-        return JSONResponse(hits.to_dict())
+        return JSONResponse(hits.to_dict(lang=arguments.lang))
 
     @routes.post("/page/search", include_in_schema=False)
-    async def search_for_page(arguments: Search) -> Response:
+    async def search_for_page(request: Request, arguments: Search) -> Response:
+        check_live(request, arguments)
         hits = await in_pool(lambda: page.search(base, home, arguments))
         metrics.count_search(hits)
         return JSONResponse(await in_pool(lambda: page.view(hits)))

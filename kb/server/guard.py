@@ -53,6 +53,7 @@ class Guard:
         """`local_secret` is the one in the home's server file, and serves in the place of the token."""
         self._app = app
         self._tokens = [token.encode(), local_secret.encode()] if token else []
+        self._own_command = f"Bearer {local_secret}".encode()
         self._under_way = 0
 
     def _check(self, path: str, headers: Headers) -> Response | None:
@@ -75,12 +76,15 @@ class Guard:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        refusal = self._check(scope["path"], Headers(scope=scope))
+        headers = Headers(scope=scope)
+        refusal = self._check(scope["path"], headers)
         if refusal is None and self._under_way >= MAX_REQUESTS and scope["path"] != HEALTH:
             refusal = _refusal(503, "The server is busy; try again in a second.", {"Retry-After": "1"})
         if refusal is not None:
             await refusal(scope, receive, send)
             return
+        given = headers.get("authorization", "").encode()
+        scope.setdefault("state", {})["is_own_command"] = hmac.compare_digest(given, self._own_command)
         self._under_way += 1
         try:
             await self._app(scope, _with_deadline(receive), send)

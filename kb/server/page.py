@@ -44,7 +44,7 @@ def to_html(markdown: str) -> str:
 
 
 def search(base: KnowledgeBase, home: Home, arguments: Search) -> Hits:
-    options: dict[str, Any] = arguments.model_dump() | {"explain": True}
+    options: dict[str, Any] = arguments.options() | {"text": arguments.text} | {"explain": True}
     if not base.is_empty():
         return base.search(**options)
     with starter_base() as starter:

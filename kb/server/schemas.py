@@ -1,7 +1,10 @@
 """The bodies of requests and replies, as OpenAPI describes them."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from kb.display.catalogue import Language
 from kb.display.printable import printable
 from kb.limits import MAX_HITS
 from kb.results import Hit, Note
@@ -21,12 +24,20 @@ class Search(BaseModel):
     exclude: list[str] | str | None = Field(None, description="Ids or URLs of threads to leave out.")
     resolved_only: bool = True
     explain: bool = False
+    live: bool | None = Field(
+        None, description="Also ask GitHub. The home's setting is the default, and must allow it."
+    )
+    lang: Language | None = Field(None, description="The language of notes and reasons. Default: English.")
 
     @field_validator("repos", "labels", "exclude")
     @classmethod
     def _printable(cls, names: list[str] | str | None) -> list[str]:
         """JSON can carry half a surrogate pair, which neither the store nor a reply can hold."""
         return [printable(name) for name in ([names] if isinstance(names, str) else names or ())]
+
+    def options(self) -> dict[str, Any]:
+        """What the library takes after the text."""
+        return self.model_dump(exclude={"text", "lang"})
 
 
 class Found(BaseModel):

@@ -1,0 +1,1 @@
+"""A home's recurring problems: `kb top`."""

@@ -1,0 +1,64 @@
+"""Problems as the draft of a FAQ: quoted answers with their links, and no sentence of our own about the cause."""
+
+from collections.abc import Iterator, Sequence
+
+from kb.display import quoting, words
+from kb.display.catalogue import Language, in_language, say
+from kb.display.excerpt import opened_at_fix
+from kb.display.printable import shortened
+from kb.problems.problem import Problem
+
+ANSWER_CHARS, ANSWER_LINES = 3000, 60
+
+NONE_RECURS = say("No problem was reported more than once.")
+NO_ANSWER = say("No answer yet")
+GENERIC = say("This error has many causes, so one answer may not fit every report.")
+
+
+def facts(problem: Problem) -> list[str]:
+    """How often and when it was reported, as phrases."""
+    found = [words.threads(problem.count)]
+    if problem.open:
+        found.append(say("{number:,} still open", number=problem.open))
+    if problem.first_at and problem.last_at:
+        found.append(say("{first:%Y-%m-%d} to {last:%Y-%m-%d}", first=problem.first_at, last=problem.last_at))
+    return found
+
+
+def _blocks(problem: Problem, language: Language | None) -> Iterator[str]:
+    def text(phrase: str) -> str:
+        return quoting.escaped(in_language(phrase, language), inert=False)
+
+    def link(phrase: str, url: str | None) -> str:
+        return quoting.link(in_language(phrase, language), url, inert=False)
+
+    def quote(markdown: str) -> str:
+        return quoting.quoted(markdown, text(words.WORDS["image"]), inert=False)
+
+    yield f"## {text(problem.error)}"
+    fix = [link(words.WORDS["fix"], problem.fix_url)] if problem.fix_url else []
+    yield " · ".join([*map(text, facts(problem)), link(problem.id, problem.url), *fix])
+    if (answer := problem.answer) is None:
+        yield f"*{text(NO_ANSWER)}*"
+        return
+    if problem.generic:
+        yield text(GENERIC)
+    body, was_cut = opened_at_fix(answer.body, answer.fix_at, ANSWER_CHARS, ANSWER_LINES)
+    yield quote(body)
+    if answer.follow_up:
+        added, more = shortened(answer.follow_up, ANSWER_CHARS // 2, ANSWER_LINES // 2)
+        yield from (text(words.WORDS["follow_up"]), quote(added))
+        was_cut |= more
+    credits = [
+        answer.author,
+        answer.created_at and f"{answer.created_at:%Y-%m-%d}",
+        answer.fixed_in and words.fixed_in(answer.fixed_in),
+        words.WORDS["cut"] if was_cut else None,
+    ]
+    yield " · ".join([link(words.WORDS[answer.kind], answer.url), *map(text, filter(None, credits))])
+
+
+def to_markdown(problems: Sequence[Problem], language: Language | None = None) -> str:
+    blocks = [block for problem in problems for block in _blocks(problem, language)]
+    title = in_language(say("Frequently reported problems"), language)
+    return "\n\n".join([f"# {title}", *(blocks or [in_language(NONE_RECURS, language)])])
