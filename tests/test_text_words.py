@@ -25,6 +25,11 @@ NORMALISED = {
 }
 PREFIXED = {
     "glog": "W0101 10:00:00.000001  77 net.cc:10] ",
+    "glog_in_brackets": "[E412 10:02:11.101202303 Group.cpp:607] ",
+    "syslog": "Mar  1 10:00:00 desk kernel: ",
+    "logcat": "03-01 10:00:00.418 293 293 E Runtime: \t",
+    "uptime": "[   57.129281] ",
+    "build_step": "##[error]",
     "time": "[2024-03-01 10:00:00,123] ",
     "long_time": "Fri Mar  1 10:00:00 2024",
     "rank": "[1,9]<stderr>:",

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
-import click
+import typer
 
 from kb.errors import InputError
 
@@ -155,4 +155,4 @@ def exit_as(code: int) -> NoReturn:
         with suppress(OSError):  # SIGKILL has no handler to reset
             signal.signal(-code, signal.SIG_DFL)
         signal.raise_signal(-code)
-    raise click.exceptions.Exit(code if code >= 0 else 128 - code)
+    raise typer.Exit(code if code >= 0 else 128 - code)

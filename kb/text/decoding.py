@@ -17,7 +17,8 @@ _MAX_NUL_SHARE = 0.01
 _STRAY_BYTES, _STRAY_SHARE = 2, 0.001
 
 
-def _detected(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
+    """UTF-8, when nothing fits."""
     if data.isascii() and b"\0" not in data:
         return "utf-8"
     import chardet
@@ -38,7 +39,7 @@ def query_text(data: bytes, name: str, *, encoding: str | None = None, lenient: 
     """
     if is_image(data) and not lenient:
         return read_screenshot(data, name)
-    chosen = encoding or _detected(data)
+    chosen = encoding or encoding_of(data)
     try:
         text = data.decode(chosen, "ignore").removeprefix("\ufeff")
         lost = data.decode(chosen, "replace").count("\ufffd") - text.count("\ufffd")

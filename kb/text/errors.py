@@ -1,7 +1,12 @@
-"""Recognising a log's lines: which state an error, how specific each is, and which are stack frames."""
+"""The shapes of a log's lines: where an error starts in one, and which are stack frames.
+
+A shape only describes a line. Which line is the error is for `scorer` to say.
+"""
 
 import re
 from enum import IntEnum
+
+from kb.text.vocabulary import shipped_vocabulary, words_of
 
 
 class Strength(IntEnum):
@@ -9,68 +14,55 @@ class Strength(IntEnum):
 
     NONE = 0
     WEAK = 1  # a warning, or a wrapper that follows any failure
-    SYMPTOM = 2  # a signal, an exit code, a hint, a line logged as an error
+    SYMPTOM = 2  # a signal, an exit code, a line that is probably an error
     CAUSE = 3
 
 
-# A quick test that every error line passes, to spare most lines the patterns below.
-CUE = re.compile(
-    r"err|exception|fail|fatal|panic|abort|assert|fault|sig[a-z]{3}|signal|exit|kill|not |no |n't|cannot|unable"
-    r"|undefined|unresolved|denied|refused|invalid|illegal|warn|hint|what\(|termin|memory|overflow|core d"
-    r"|timed? ?out|interrupt|_status_|notmet|stopiter|out of|free"
-    r"|错|失败|异常|无法|不能|找不到|没有那|不是内部|杀死|放弃|不足|拒绝|非法|崩溃"
-)
+_EXCEPTION = r"(?:[A-Za-z_]\w*\.)*+(?:[A-Z]\w*?)?(?:Error|Exception|NotFound|Interrupt|Timeout|Failure\b|Denied)\w*"
 
-_EXCEPTION = (
-    r"(?:[A-Za-z_]\w*\.)*(?:[A-Z]\w*?)?(?:Error|Exception|NotMet|NotFound|Interrupt|Timeout|Failure|Denied|Refused)\w*"
-)
-
-# Where the error starts is group 1, or else the start of the line.
-CAUSES = {
-    "exception": rf"(?<![\w.])({_EXCEPTION}) ?(?:\[\w+\] ?)?:(?!:)|^((?:[a-z_]\w*\.)+[A-Za-z]\w*): +[A-Z(\[]",
-    "bare_exception": r"(?:^|: |\" )((?:[a-z_]\w*\.)*(?:[A-Z]\w+(?:Error|Exception)|StopIteration))$",
-    "compiler": r"(?i:\b((?:fatal |llvm |parse |syntax )?error(?: ?\[?[A-Z]{1,5}\d{2,5}\]?)? ?:(?!:)))|^CMake Error",
-    "check": r"\b(Check failed|[Aa]ssertion\b.{0,300}\bfail|Enforce failed)",
-    "panic": r"\b(panicked at|failed at ['\"]|upcall fail|has overflowed its stack|ran out of stack)|^panic: |^fatal: ",
-    "cpp": r"\b(what\(\): )|raises an exception|exception caught|[Uu]ncaught exception",
-    "gpu": r"(?i:\b((?:cuda|cudnn|cublas|nccl|hip)(?: runtime)? ?(?:error|failure|out of memory)))|(NCCL WARN)"
-    r"|\b[A-Z]+_(?:STATUS|ERROR)_(?!SUCCESS)[A-Z_]+",
-    "linker": r"\b(undefined (?:reference|symbol)|Undefined symbols|unresolved external)|cannot open shared object"
-    r"|cannot find -l|version `[\w.]+' not found",
-    "pip": r"^(?:Could not (?:find a version|build wheels|install)|No matching distribution|Failed building wheel)",
-    "chinese": r"(?:^|: ?)(?:致命)?错误 ?[A-Z]*\d*: ?\S",
+# For each shape: its strength, words of which it needs one (to spare most lines the pattern), and the pattern.
+# The error starts at the pattern's group, or else at the start of the line.
+SHAPES = {
+    "exception": (
+        Strength.CAUSE,
+        (":",),
+        rf"(?<![\w.])(?!Errors? ?:)({_EXCEPTION}) ?(?:\[\w+\] ?)?:(?!:)"
+        r"|(?:^|(?<=: ))((?:[a-z_]\w*\.)+[A-Z][a-z]\w*): +\S|^(?:[a-z_]\w*\.)+[a-z]\w{3,}: +[A-Z(\[]",
+    ),
+    "bare_exception": (
+        Strength.CAUSE,
+        ("error", "exception"),
+        r"(?:^|: |\" )((?:[a-z_]\w*\.)*[A-Z]\w+(?:Error|Exception))$",
+    ),
+    "labelled": (
+        Strength.CAUSE,
+        ("error", "fatal", "错误"),
+        r"(?i:\b((?:fatal |llvm |parse |syntax )?error(?: ?\[?[A-Z]{1,5}\d{2,5}\]?)? ?:(?!:)))|^CMake Error|^fatal: "
+        r"|(?:^|: ?)(?:致命)?错误\s?[A-Z]*\d*[:\t] ?\S",
+    ),
+    "check": (Strength.CAUSE, ("fail",), r"\b(Check failed|[Aa]ssertion\b.{0,300}\bfail)"),
+    "panic": (Strength.CAUSE, ("panic", "what()"), r"\b(panicked at|what\(\): )|^panic: "),
+    "status": (Strength.CAUSE, ("_status_", "_error_"), r"\b[A-Z]+_(?:STATUS|ERROR)_(?!SUCCESS)[A-Z_]+"),
+    "linker": (Strength.CAUSE, ("undefined", "unresolved"), r"\b(undefined (?:reference|symbol)|unresolved external)"),
+    "signal": (
+        Strength.SYMPTOM,
+        ("fault", "sig", "illegal", "error", "exc", "abort", "killed", "dumped", "错误", "已", "非法"),
+        r"\b(Segmentation fault|[Ss]egfault\b|Illegal instruction|Bus error|Floating point exception"
+        r"|SIG(?:SEGV|ABRT|BUS|FPE|ILL|KILL|TERM)\b|Aborted(?! at)|Killed$|EXC_BAD_\w+|core dumped)"
+        r"|(段错误|核心已转储|已杀死|已放弃|非法指令|总线错误)",
+    ),
+    "exit_code": (
+        Strength.SYMPTOM,
+        ("exit", "signal", "退出"),
+        r"(?i:\bexit(?:ed with)?[ _]?(?:code|status) ?[:=]? ?-?[1-9]|\bsignal:? \d)|退出代?码",
+    ),
+    "warning": (Strength.WEAK, ("warning: ",), r"\b(\w*Warning: |warning: )"),
 }
-SYMPTOMS = {
-    "signal": r"\b(Segmentation fault|[Ss]egfault\b|Illegal instruction|Bus error|Floating point exception"
-    r"|SIG(?:SEGV|ABRT|BUS|FPE|ILL|KILL|TERM)\b|Aborted(?! at)|Killed$|EXC_BAD_\w+|double free|core dumped)"
-    r"|(段错误|核心已转储|已杀死|已放弃|非法指令|总线错误)",
-    "exit_code": r"(?i:\bexit(?:ed with)?[ _]?(?:code|status) ?[:=]? ?-?[1-9]|\bsignal:? \d)|退出代?码",
-    "system": r"No such file or directory|command not found|Permission denied|Connection refused|No space left"
-    r"|Cannot allocate memory|[Oo]ut of memory|is not recognized as"
-    r"|没有那个文件|不是内部或外部命令|找不到指定的|拒绝访问|[内显]存不足",
-    "hint": r"^\[Hint: |^terminate called|^npm (?:ERR!|error) ",
-    "stated": r"^(?:[\w.-]+: )?(?:Failed to|Unable to|Could not|Couldn't|Cannot|Can't|FAILED:) \w",
-}
-# Lines that follow many different failures.
-_WRAPPER = re.compile(
-    r"aborting due to|could not compile|unexpected (?:failure|panic)|Box<Any>|explicit failure|^make(?:\[\d+\])?: \*"
-    r"|ChildFailedError|returned non-zero exit|ld returned|subprocess-exited-with-error|Command errored out"
-    r"|C\+\+ Call ?[Ss]tacks|KeyboardInterrupt"
-    r"|Check failure stack|(?:Pod|Container|[Bb]uild|root task) failed|ABORT!!!|A complete log"
-    r"|(?:[Cc]ommand|linking with) .{0,200}failed(?: with|:) (?:exit|error|code)",
+_SHAPES = [(name, strength, cues, re.compile(text, re.ASCII)) for name, (strength, cues, text) in SHAPES.items()]
+_PLACE = re.compile(r"\S+\.[a-z]\w{0,5}(?:(?::\d+){1,2}:?(?: \d+:\d+)?|: ?[\[(]\d+(?:, ?\d+)?[\])]:?|\(\d+(?:,\d+)?\):) +(?=\S+ |\S{8})")
+_SOURCE = re.compile(
+    r"(?:-*> *)?(?:\d+ +)?(?:raise|except|catch|throw|class|def|if|elif|return|import|from|print|//|#include)[ (]"
 )
-_WARNING = re.compile(r"\b(\w*Warning: |warning: )")
-# Source code and measurements mention errors without being one.
-_NOT_AN_ERROR = re.compile(
-    r"(?:-*> *)?(?:\d+ +)?(?:raise|except|catch|throw|class|def|if|elif|return|import|from|assert|print"
-    r"|//|#include)[ (]"
-    r"|Error Message Summary|Traceback|During handling|The above exception|\[TimeInfo"
-    r"|[\w.]+ = .{0,300}# "
-    r"|.{0,200}?(?i:error|exception)s? ?[:=] ?(?:\d*\.\d+|0\b|None|null)"
-)
-_CAUSE = re.compile("|".join(CAUSES.values()), re.ASCII)
-_SYMPTOM = re.compile("|".join(SYMPTOMS.values()), re.ASCII)
-_RAISED = re.compile(rf"(?!Error:)(?:{_EXCEPTION}|(?:[a-z_]\w*\.)+\w+:)", re.ASCII)
 
 FRAMES = {
     "python": r"File \"(?:[^\"]*[\\/])?([^\"\\/]+)\", line \d+,? in ?(\S*)",
@@ -91,26 +83,33 @@ _CODE = re.compile(
 )
 
 
+def find_shape(line: str) -> tuple[str, Strength, str]:
+    """The name of the line's shape (empty if it has none), its strength, and the line from where the error starts."""
+    if _SOURCE.match(line):
+        return "source", Strength.NONE, line
+    lowered = line.lower()
+    found = [
+        (strength == Strength.SYMPTOM, match.start(), -strength, name, match)
+        for name, strength, cues, pattern in _SHAPES
+        if any(map(lowered.__contains__, cues)) and (match := pattern.search(line))
+    ]
+    place = _PLACE.match(line)
+    rest = line[place.end() :] if place else line
+    if not found:
+        return "located" if place else "", Strength.NONE, rest
+    *_, weakness, name, match = min(found)
+    return name, Strength(-weakness), line[match.start(match.lastindex) :] if match.lastindex else rest
+
+
 def find_error(line: str, severe: bool = False) -> tuple[Strength, str]:
-    """How strong an error the line is, and the line from where the error starts. `severe`: it was logged as one."""
-    if not (severe or CUE.search(line.lower())) or _NOT_AN_ERROR.match(line):
+    """A quick guess from one line alone: how strong an error it is, and the line from where the error starts."""
+    vocabulary, words = shipped_vocabulary(), words_of(line)
+    if not severe and vocabulary.alarm(words) < 0:
         return Strength.NONE, line
-    cause = _CAUSE.search(line)
-    warning = _WARNING.search(line)
-    if warning and (not cause or warning.start() < cause.start()):
-        return Strength.WEAK, line[warning.start() :]
-    found = cause or _SYMPTOM.search(line)
-    if not found and not severe:
+    shape, strength, error = find_shape(line)
+    if shape == "source":
         return Strength.NONE, line
-    error = line[found.start(found.lastindex) :] if found and found.lastindex else line
-    if _WRAPPER.search(line):
-        return Strength.WEAK, error
-    return Strength.CAUSE if cause else Strength.SYMPTOM, error
-
-
-def is_raised(error: str) -> bool:
-    """Whether this is an exception, of which the last in a log matters most; of a compiler's errors, the first does."""
-    return _RAISED.match(error) is not None
+    return Strength.WEAK if vocabulary.wrapping(words) > 0 else strength or Strength.SYMPTOM, error
 
 
 def find_frame(line: str) -> str | None:

@@ -22,6 +22,10 @@ _LEVEL = r"(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|CRITICAL|FATAL)"
 # What loggers, launchers, containers and quoting put before each line. Several may follow one another.
 PREFIXES = {
     "glog": rf"[IWEF]\d{{4,8}} {_CLOCK} +\d+ [\w.+-]+: ?\d+\]",
+    "glog_in_brackets": rf"\[[IWEF](?:\d{{3,4}} {_CLOCK})? [\w.+-]+:\d+\]",
+    "syslog": rf"(?:[A-Z][a-z]{{2}} +\d\d? |\d\d?月 \d\d |{_DATE}T){_CLOCK} [\w.-]+ (?:kernel|[\w.-]+\[\d+\]):",
+    "logcat": rf"(?:\d{{4}}-)?\d\d-\d\d {_CLOCK} +\d+[ -]+\d+ +(?:[VDIWEF] [^:]{{1,40}}:|\S+ +\S+ +[VDIWEF]  )",
+    "uptime": r"\[ *\+?\d+\.\d{6}\]|kernel:",
     "time": rf"[\[(]?(?:(?:{_DATE}|\d\d-\d\d)[ T_]+)?{_CLOCK}[\])]?(?: +\d+[ -]+\d+(?=[ /]))?",
     "long_time": rf"\[?(?:[A-Z][a-z]{{2}} )?[A-Z][a-z]{{2}} +\d\d? {_CLOCK}(?: \d{{4}})?\]?",
     "rank": r"\[(?:rank ?\d+|default\d+|\d+(?:,\d+)?)\](?:<std(?:out|err)>)?|\([\w.]+ pid=\d+[^)]{0,40}\)",
@@ -31,10 +35,11 @@ PREFIXES = {
     "source_place": r"\[ *[\w./-]{1,60}: *\d+\]",
     "android": r"(?:[\w./?]{1,60} )?[VDIWEF]/[\w.$-]{1,40} *(?:\( *\d+\))?:",
     "container": r"[\w.-]{1,40}[-_]\d+ +\||#\d+ \d+\.\d+",
+    "build_step": r"##\[(?:error|warning)\]|::error::|\d{1,3}>(?=\S| )|npm (?:ERR!|error)(?= |$)|[Ee]:(?= )",
     "quote": r">+(?= |$)|E {3,}",
 }
 _PREFIX = re.compile(rf"(?:(?:{'|'.join(PREFIXES.values())})[ \t:|-]*){{1,6}}")
-_SEVERE = re.compile(r"^[EF]\d{4}|ERROR|FATAL|CRITICAL|(?:^| )[EF]/|^E {3}")
+_SEVERE = re.compile(r"(?:^|[\[ ])[EF](?:\d{3}| )|ERR|FATAL|CRITICAL|(?:^| )(?:[EF]/|[Ee]:)|[\[: ]error\b")
 
 # Each rule is (pattern, replacement). `\b` and `\w` are ASCII here, since otherwise Chinese would count as letters.
 RULES = {

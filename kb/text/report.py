@@ -1,16 +1,19 @@
 """Taking a report apart: its errors, stack frames, prose, and the remaining code and log lines."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from kb.text.errors import Strength, find_error, find_frame, is_raised
-from kb.text.excerpt import excerpt
+from kb.text.courtesy import without_courtesy
+from kb.text.errors import Strength, find_frame, find_shape
 from kb.text.language import HAN
+from kb.text.lines import FENCE, LINE_CHARS, Line, is_prose, lines_of, read_lines, restored
 from kb.text.markup import is_template, strip_markup
 from kb.text.normalise import fold, normalise, plain, split_prefix
+from kb.text.scorer import Choice, Scorer, shipped_scorer
+from kb.text.stacks import innermost_first
 
-LINE_CHARS = 600  # longer lines are read in pieces, which bounds the cost of every pattern
+__all__ = ["Report", "lines_of", "read_query", "read_report"]
+
 MAX_ERRORS = 12
 MAX_FRAMES = 40
 MAX_CODE_LINES = 120
@@ -18,10 +21,8 @@ MAX_PROSE_LINES = 200
 TITLE_CHARS = 250
 _CONDENSED_CHARS = 700  # more than the encoder reads
 _CONDENSED_ERROR_CHARS = 200
+_QUOTED_CHARS = 25
 
-_FENCE = re.compile(r"(?:```+|~~~+) ?(?:[\w+#-]{1,12}$)?")
-_WORD = re.compile(rf"(?<!\S)[A-Za-z][a-z']*[,.:?!]?(?!\S)|[{HAN}]{{1,2}}")
-_NO_MESSAGE = re.compile(r"(?:\S+(?: ?error)? ?:|panicked at \S+:)$", re.IGNORECASE)
 # What is left of a filled-in form, and greetings: kept, but read last.
 _FORM_LINE = re.compile(
     r"(?:[-*]|\w[.)、]) ?.{0,40}:|[-*] .{0,12}$|.{0,24}:$|.{0,4}$|.{0,40}(?:您(?!好)|请将|请在此|温馨提示)"
@@ -38,9 +39,10 @@ class Report:
     errors: list[str] = field(default_factory=list)  # the most telling first
     errors_as_written: list[str] = field(default_factory=list)  # the same lines, not normalised
     strength: Strength = Strength.NONE  # of the first error
-    frames: list[str] = field(default_factory=list)
+    frames: list[str] = field(default_factory=list)  # innermost first, those of the first error before others
     prose: list[str] = field(default_factory=list)
     code: list[str] = field(default_factory=list)
+    certainty: float = 0.0  # the chance that the first error is one
 
     def condensed(self) -> str:
         """The text to embed: what identifies the problem comes first, since the encoder reads only the start."""
@@ -51,127 +53,81 @@ class Report:
         return "\n".join(dict.fromkeys(filter(None, parts)))[:_CONDENSED_CHARS]
 
 
-def lines_of(text: str) -> Iterator[str]:
-    """The text's non-empty lines as a reader sees them."""
-    for line in strip_markup(plain(excerpt(text))).split("\n"):
-        line = line.strip()
-        start = 0
-        while len(line) - start > LINE_CHARS:
-            cut = line.rfind(" ", start + LINE_CHARS // 2, start + LINE_CHARS) + 1 or start + LINE_CHARS
-            yield line[start:cut]
-            start = cut
-        if line:
-            yield line[start:]
-
-
-def _is_prose(line: str) -> bool:
-    words = len(_WORD.findall(line))
-    return words * 2 > line.count(" ") + 1 and not line.endswith((";", "{", "}")) and " = " not in line
-
-
-def _unwrapped(line: str) -> str:
-    """Without the emphasis or code marks that people put around a pasted line."""
-    line = line.strip("* \t")
-    return line.strip("`") if line.count("`") % 2 or line[:1] == line[-1:] == "`" else line
-
-
-class _Reader:
-    def __init__(self) -> None:
-        self.report = Report()
-        self.errors: list[tuple[Strength, str]] = []
-        self.seen: set[str] = set()
-        self.fenced = False
-        self.awaits_message = False
-        self.after_python_frame = False
-
-    def read(self, line: str) -> None:
-        if fence := _FENCE.match(line):
-            self.fenced ^= not line[fence.end() :].endswith("```")
-            line = line[fence.end() :]
-        elif line.endswith("```"):
-            self.fenced = False
-        line, severe = split_prefix(_unwrapped(fold(line)[: 2 * LINE_CHARS]))
-        if not line:
-            return
-        is_source, self.after_python_frame = self.after_python_frame, False
-        if (frame := find_frame(line)) is not None:
-            self.report.frames.append(frame)
-            self.after_python_frame = line.startswith("File")
-            self.awaits_message = False
-            if len(line) < LINE_CHARS // 3:  # a longer one is a whole traceback that lost its line breaks
-                return
-        strength, error = find_error(line, bool(severe))
-        if strength:
-            if self.awaits_message:
-                self.errors.pop()  # it only announced this one
-            self._add_error(strength, error, line)
-        elif is_template(line):
-            return
-        elif self.awaits_message:
-            strength, error = self.errors.pop()
-            self._add_error(strength, f"{error} {line}", "")
-        else:
-            self._add_text(line, is_output=is_source or severe is not None)
-
-    def _add_error(self, strength: Strength, error: str, line: str) -> None:
-        lead = line.removesuffix(error)
-        self.awaits_message = _NO_MESSAGE.match(error) is not None
-        if lead:
-            self._add_text(lead, is_output=False)
-        elif strength < Strength.CAUSE and not self.fenced and _HAN_SENTENCE.search(line):
-            self._add_text(line, is_output=False)
-        self.errors.append((strength, error))
-
-    def _add_text(self, line: str, is_output: bool) -> None:
-        kind = _DIGITS.sub("", line)
-        if kind in self.seen:
-            return
-        self.seen.add(kind)
-        is_prose = not is_output and _is_prose(line) and (not self.fenced or _HAN_SENTENCE.search(line))
-        (self.report.prose if is_prose else self.report.code).append(line)
-
-    def finish(self) -> Report:
-        report = self.report
-        order = sorted(
-            (-strength, not is_raised(error), -place if is_raised(error) else place, error)
-            for place, (strength, error) in enumerate(self.errors)
-        )
-        written: dict[str, str] = {}
-        for error in list(dict.fromkeys(entry[-1] for entry in order))[: 4 * MAX_ERRORS]:
-            if normalised := normalise(error):
-                written.setdefault(normalised, error)
-        report.errors, report.errors_as_written = list(written)[:MAX_ERRORS], list(written.values())[:MAX_ERRORS]
-        report.strength = Strength(-order[0][0]) if report.errors else Strength.NONE
-        report.frames = [normalise(frame) for frame in _ends(list(dict.fromkeys(report.frames)), MAX_FRAMES) if frame]
-        report.prose = [normalise(line) for line in report.prose[:MAX_PROSE_LINES]]
-        report.code = [normalise(line) for line in _ends(report.code, MAX_CODE_LINES)]
-        return report
-
-
 def _ends(items: list[str], count: int) -> list[str]:
     return items if len(items) <= count else items[: count // 2] + items[-count // 2 :]
 
 
-def read_report(title: str, body: str) -> Report:
-    reader = _Reader()
-    for line in lines_of(body):
-        reader.read(line)
+def _add_errors(report: Report, choice: Choice) -> None:
+    written: dict[str, str] = {}
+    for error in dict.fromkeys(each.error for each in choice.errors):
+        if len(written) < MAX_ERRORS and (normalised := normalise(error)):
+            written.setdefault(normalised, error)
+    if written:
+        report.errors, report.errors_as_written = list(written), list(written.values())
+        report.strength, report.certainty = choice.strength, choice.certainty
+
+
+def _add_text(report: Report, lines: list[Line], choice: Choice, start: int) -> None:
+    """Whatever is neither error nor frame, once for each kind of line."""
+    errors = {each.place: each for each in choice.errors}
+    # A log repeats its errors, and only the first and last copies were candidates.
+    taken = {_DIGITS.sub("", lines[at].text) for each in choice.errors + choice.wrappers for at in (each.place, each.end)}
+    seen: set[str] = set()
+    prose: list[str] = []
+    code: list[str] = []
+    for place in range(start, len(lines)):
+        line = lines[place]
+        text, is_output = line.text, False
+        if error := errors.get(place):
+            lead = text.removesuffix(error.error) if error.end == place else ""
+            # In Chinese the error often stands in the writer's own sentence.
+            if not lead and not (error.strength < Strength.CAUSE and not line.fenced and _HAN_SENTENCE.search(text)):
+                continue
+            text = lead or text
+        elif line.frame is not None and len(text) < LINE_CHARS // 3:
+            continue
+        else:
+            is_output = line.severe is not None or (place > 0 and _is_python_frame(lines[place - 1]))
+        kind = _DIGITS.sub("", text)
+        if kind in seen or (not error and (kind in taken or is_template(text))):
+            continue
+        seen.add(kind)
+        is_words = not is_output and is_prose(text) and (not line.fenced or _HAN_SENTENCE.search(text))
+        (prose if is_words else code).append(text)
+    report.prose = [normalise(text) for text in prose[:MAX_PROSE_LINES]]
+    report.code = [normalise(text) for text in _ends(code, MAX_CODE_LINES)]
+
+
+def _is_python_frame(line: Line) -> bool:
+    return line.frame is not None and line.text.startswith("File")
+
+
+def _read(title: str, body: str, scorer: Scorer | None) -> Report:
     title = " ".join(fold(plain(title[:LINE_CHARS])).split())[:LINE_CHARS]
-    strength, error = find_error(split_prefix(title)[0])
+    bare, severe = split_prefix(title)
+    lines = read_lines(body)
     # Titles often quote the error, cut short; the body's copy is the better one.
-    if strength > max((each for each, _ in reader.errors), default=Strength.NONE):
-        reader.errors.append((strength, error))
-    report = reader.finish()
-    report.title = normalise(split_prefix(title)[0] or title)
+    has_title = bool(bare) and find_shape(bare)[2][:_QUOTED_CHARS] not in body
+    if has_title:
+        lines.insert(0, Line(bare, severe, fenced=False, frame=None))
+    choice = (scorer or shipped_scorer()).choose(lines)
+    report = Report(normalise(bare or title))
+    _add_errors(report, choice)
+    _add_text(report, lines, choice, start=has_title)
+    frames = list(dict.fromkeys(innermost_first(lines, choice)))
+    report.frames = [normalise(frame) for frame in frames[:MAX_FRAMES] if frame]
     return report
 
 
-def read_query(text: str) -> Report:
+def read_report(title: str, body: str) -> Report:
+    return _read(title, restored(body), None)
+
+
+def read_query(text: str, scorer: Scorer | None = None) -> Report:
     """A query, or a page without a title. A first line that stands alone serves as the title."""
-    text = excerpt(text)
-    first, _, rest = plain(text).strip().partition("\n")
-    if len(first) <= TITLE_CHARS and not rest.partition("\n")[0].strip() and not _FENCE.match(first):
-        report = read_report(strip_markup(first), rest)
-        if not rest or not (is_template(fold(first)) or find_frame(first) is not None):
-            return report
-    return read_report("", text)
+    text = without_courtesy(restored(text))
+    first, _, rest = text.partition("\n")
+    stands_alone = len(first) <= TITLE_CHARS and not rest.partition("\n")[0].strip() and not FENCE.match(first)
+    if stands_alone and not (rest and (is_template(fold(first)) or find_frame(first) is not None or first.endswith(":"))):
+        return _read(strip_markup(first), rest, scorer)
+    return _read("", text, scorer)

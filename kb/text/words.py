@@ -10,7 +10,8 @@ from pathlib import Path
 from kb.errors import InputError
 from kb.text.language import HAN
 
-_RUN = re.compile(rf"[{HAN}]+|[A-Za-z0-9_]+(?:(?:\.|::|-)[A-Za-z0-9_]+)*|[^\W{HAN}A-Za-z0-9_]+")
+_LANGUAGE = r"(?:[A-Za-z]|[Cc]lang)\+\+|[CFcf]#(?!\d)"  # not "c", as which C++ and C# would be one
+_RUN = re.compile(rf"[{HAN}]+|{_LANGUAGE}|[A-Za-z0-9_]+(?:(?:\.|::|-)[A-Za-z0-9_]+)*|[^\W{HAN}A-Za-z0-9_]+")
 _PART = re.compile(r"\d+(?:\.\d+)*|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _IS_HAN = re.compile(f"[{HAN}]")
@@ -85,7 +86,7 @@ class Splitter:
         if _IS_HAN.match(run):
             words = list(self._cut(run))
             return words, [word[at : at + 2] for word in words if len(word) > 2 for at in range(len(word) - 1)]
-        if not run.isascii():
+        if not run.isascii() or run[-1] in "+#":
             return [run.lower()[:_MAX_WORD_CHARS]], []
         run = run[:_MAX_WORD_CHARS]
         parts = [_stemmer()(part.lower()) for part in _PART.findall(run)]

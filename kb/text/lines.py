@@ -1,0 +1,85 @@
+"""A text as the lines that a reader sees, each without its prefix."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kb.text.errors import find_frame
+from kb.text.excerpt import excerpt
+from kb.text.language import HAN
+from kb.text.markup import strip_markup
+from kb.text.normalise import fold, plain, split_prefix
+from kb.text.structured import unpack
+from kb.text.wrapping import unwrap
+
+LINE_CHARS = 600  # longer lines are read in pieces, which bounds the cost of every pattern
+
+FENCE = re.compile(r"(?:```+|~~~+) ?(?:[\w+#-]{1,12}$)?")
+_WORD = re.compile(rf"(?<!\S)[A-Za-z][a-z']*[,.:?!]?(?!\S)|[{HAN}]{{1,2}}")
+_TAG = re.compile(r"\[[\w .:/+-]{1,60}\] ")
+_FRAME_LATER = re.compile(r"(?<=\s)File \"")
+
+
+@dataclass(slots=True)
+class Line:
+    text: str
+    severe: bool | None  # whether its prefix marks an error; None without a logger's prefix
+    fenced: bool
+    frame: str | None
+
+
+def restored(text: str) -> str:
+    """The text as its program or writer made it, before anything coloured, escaped or wrapped it."""
+    return unwrap(plain(unpack(excerpt(text))))
+
+
+def _pieces(text: str) -> Iterator[str]:
+    for line in strip_markup(text).split("\n"):
+        line = line.strip()
+        start = 0
+        while len(line) - start > LINE_CHARS:
+            cut = line.rfind(" ", start + LINE_CHARS // 2, start + LINE_CHARS) + 1 or start + LINE_CHARS
+            yield line[start:cut]
+            start = cut
+        if line:
+            yield line[start:]
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """The text's non-empty lines as a reader sees them."""
+    return _pieces(restored(text))
+
+
+def is_prose(line: str) -> bool:
+    words = len(_WORD.findall(line))
+    return words * 2 > line.count(" ") + 1 and not line.endswith((";", "{", "}")) and " = " not in line
+
+
+def _unmarked(line: str) -> str:
+    """Without the emphasis or code marks that people put around a pasted line."""
+    line = line.strip("* \t")
+    return line.strip("`") if line.count("`") % 2 or line[:1] == line[-1:] == "`" else line
+
+
+def read_lines(text: str) -> list[Line]:
+    """The lines of a `restored` text."""
+    lines = []
+    fenced = False
+    for line in _pieces(text):
+        if fence := FENCE.match(line):
+            fenced ^= not line[fence.end() :].endswith("```")
+            line = line[fence.end() :]
+        elif line.endswith("```"):
+            fenced = False
+        line, severe = split_prefix(_unmarked(fold(line)[: 2 * LINE_CHARS]))
+        # Build tools put the name of the step before each of its lines; a bracket that stands once is content.
+        if (tag := _TAG.match(line)) and text.count(tag[0]) > 2 and not tag[0].startswith(("[Errno", "[Win", "[x", "[ ]")):
+            line, inner = split_prefix(line[tag.end() :].lstrip())
+            severe = bool(severe or inner)
+        if not line:
+            continue
+        frame = find_frame(line)
+        if frame is None and '", line ' in line[: LINE_CHARS // 3] and (later := _FRAME_LATER.search(line)):
+            frame = find_frame(line[later.start() :])
+        lines.append(Line(line, severe, fenced, frame))
+    return lines

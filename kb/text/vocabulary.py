@@ -1,0 +1,61 @@
+"""What a line's own words say of it. scripts/fit_errors.py fits the weights."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise, repeat
+from pathlib import Path
+
+from kb.text.language import HAN
+
+VOCABULARY_FILE = Path(__file__).with_name("error_words.json")
+BIAS = "<bias>"
+_READ_CHARS = 300  # what kind of line it is shows early
+
+# Folders are skipped. A word keeps its colon, since "error:" and "error" are different things.
+_WORD = re.compile(
+    rf"[/\\][\w.+-]+(?=[/\\])|([A-Z]?[a-z]+(?:'t|:(?!:))?|[A-Z]+(?![a-z]):?|[{HAN}]|[=?!;{{#`'\"]|^[^\w\s])", re.ASCII
+)
+
+Weights = Mapping[str, float]
+
+
+def words_of(line: str) -> list[str]:
+    """In lower case, with names split at their humps and Chinese into characters."""
+    return " ".join(_WORD.findall(line, 0, _READ_CHARS)).lower().split()
+
+
+def pairs_of(words: list[str]) -> set[str]:
+    return set(map(" ".join, pairwise(["^", *words, "$"])))
+
+
+def total(weights: Weights, names: Iterable[str]) -> float:
+    return sum(map(weights.get, names, repeat(0.0)))
+
+
+def damping(count: int) -> float:
+    """Many words must not add up to certainty by their number alone."""
+    return float((count + 4) ** -0.5)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    alarming: Weights
+    wrappers: Weights
+
+    def alarm(self, words: list[str]) -> float:
+        """The log odds that a program reports a failure in these words. Every line is asked, so this is cheap."""
+        distinct = set(words)
+        return self.alarming[BIAS] + total(self.alarming, distinct) * damping(len(distinct))
+
+    def wrapping(self, words: list[str]) -> float:
+        """The log odds that an alarming line says only that something failed, as launchers and summaries do."""
+        names = pairs_of(words).union(words)
+        return self.wrappers[BIAS] + total(self.wrappers, names) * damping(len(names))
+
+
+@cache
+def shipped_vocabulary() -> Vocabulary:
+    return Vocabulary(**json.loads(VOCABULARY_FILE.read_bytes()))
