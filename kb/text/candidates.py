@@ -19,6 +19,7 @@ _LOOK_BACK = 80  # lines, for the start of a traceback
 
 _DIGITS = dict.fromkeys(range(ord("0"), ord("9") + 1))
 _NO_MESSAGE = re.compile(r"(?:\S+(?: ?error)? ?:|panicked at \S+:|CMake Error\b.*:)$", re.IGNORECASE)
+_LABELS = frozenset(["error:", "exception:", "warning:"])
 _CHAINS = {
     "handling": "During handling of",
     "direct_cause": "The above exception was",
@@ -59,7 +60,8 @@ def _alarming(lines: list[Line], vocabulary: Vocabulary) -> list[tuple[int, list
     for kind, places in kinds.items():
         words = words_of(kind)
         alarm = vocabulary.alarm(words)
-        if words and (alarm > MIN_ALARM or lines[places[0]].severe or _follows_frame(lines, places[0], words)):
+        is_marked = lines[places[0]].severe or not _LABELS.isdisjoint(words) or _follows_frame(lines, places[0], words)
+        if words and (alarm > MIN_ALARM or is_marked):
             found += [(place, words, alarm, len(places)) for place in {places[0], places[-1]}]
     found.sort()
     if len(found) > _MAX_CANDIDATES:

@@ -37,8 +37,8 @@ SHAPES = {
     "labelled": (
         Strength.CAUSE,
         ("error", "fatal", "错误"),
-        r"(?i:\b((?:fatal |llvm |parse |syntax )?error(?: ?\[?[A-Z]{1,5}\d{2,5}\]?)? ?:(?!:)))|^CMake Error|^fatal: "
-        r"|(?:^|: ?)(?:致命)?错误\s?[A-Z]*\d*[:\t] ?\S",
+        r"(?i:\b((?:fatal |llvm |parse |syntax )?error(?: ?\[?[A-Z]{1,5}\d{2,5}\]?)? ?:(?!:| ?(?:\d*\.\d|0\b|none|null))))"
+        r"|^CMake Error|^fatal: |(?:^|: ?)(?:致命)?错误\s?[A-Z]*\d*[:\t] ?\S",
     ),
     "check": (Strength.CAUSE, ("fail",), r"\b(Check failed|[Aa]ssertion\b.{0,300}\bfail)"),
     "panic": (Strength.CAUSE, ("panic", "what()"), r"\b(panicked at|what\(\): )|^panic: "),

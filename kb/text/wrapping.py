@@ -14,6 +14,7 @@ _MIN_BREAKS = 3  # at any other width, fewer are chance
 _FENCES = re.compile(r"(^ *```.*\n?)", re.MULTILINE)
 _IS_LOG = re.compile(r"rror|ERROR|xception|ail(?:ed|ure)|atal|annot |not found|anic|错误|失败")
 _STARTS_ANEW = re.compile(r"\s*(?:$|Traceback|File \"|[\w.]+(?:Error|Exception|Warning):|[-=*#_^~]{4})|  |\t|[-*] ")
+_DIGITS = re.compile(r"\d+")
 _RULE = re.compile(r"[-=*#_^~|+]{3}\s*$")
 _OUTPUT = re.compile(r": |[/\\[(_]")
 
@@ -36,7 +37,8 @@ def _cuts(lines: list[str], sizes: list[int], width: int, slack: int) -> dict[in
     """Where lines were cut at exactly this width, as terminals do, and what joins each to the next."""
     full = [at for at, size in enumerate(sizes[:-1]) if size >= width - slack]
     cuts = {at: "" for at in full if _may_continue(lines[at], lines[at + 1])}
-    if len(cuts) < (1 if width in _USUAL_WIDTHS else _MIN_BREAKS) or 2 * len(cuts) < len(full):
+    kinds = {_DIGITS.sub("", lines[at]) for at in cuts}  # a line that repeats has one length for that reason
+    if len(kinds) < (1 if width in _USUAL_WIDTHS else _MIN_BREAKS) or 2 * len(cuts) < len(full):
         return {}
     return cuts
 
