@@ -103,7 +103,7 @@ def test_nothing_is_embedded_twice(vector_home):
         assert base.search("风扇太吵")[0].title == "The fan is loud"
 
 
-@pytest.mark.parametrize("pattern", ["parts/vectors-*/faiss.index", "parts/encoder-*/graph.onnx"])
+@pytest.mark.parametrize("pattern", ["parts/vectors-*/codes.npy", "parts/encoder-*/graph.onnx"])
 def test_a_damaged_vector_part_is_named(vector_home, pattern):
     [file] = (vector_home / "index").glob(pattern)
     file.write_bytes(b"x" * file.stat().st_size)

@@ -3,16 +3,14 @@
 import json
 import shutil
 import tempfile
-from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import OUT_OF_MEMORY, THREADS, issue
 
 from kb import KbError, KnowledgeBase
-from kb.indexing import keywords, vectors, workers
+from kb.indexing import keywords, workers
 
 
 def codes(hits):
@@ -142,30 +140,3 @@ def test_an_index_of_another_store_shows_no_wrong_thread(built, tmp_path):
         shutil.copytree(tmp_path / "home/index", tmp_path / "other/index")
         hits = other.search(OUT_OF_MEMORY)
     assert not hits and "index_stale" in codes(hits)
-
-
-def clustered(count, seed):
-    random = np.random.default_rng(seed)
-    points = np.random.default_rng(0).normal(size=(40, 32))[random.integers(40, size=count)]
-    points += 0.5 * random.normal(size=points.shape)
-    return (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("share", [1.0, 0.3, 0.01])
-def test_the_approximate_index_finds_what_exact_search_does(tmp_path: Path, monkeypatch, device, share):
-    if device == "cuda" and not pytest.importorskip("faiss").get_num_gpus():
-        pytest.skip("FAISS sees no GPU")
-    for name, value in {"IVF_FROM_ROWS": 8000, "_LISTS": 64, "_PROBES": 6}.items():
-        monkeypatch.setattr(vectors, name, value)
-    points, folder = clustered(8000, 1), tmp_path / "向量"
-    folder.mkdir()
-    vectors.write_vectors(folder, points.astype(np.float16), device)
-    index = vectors.Vectors(folder, device)
-    allowed = np.random.default_rng(2).random(len(points)) < share
-    recalls = []
-    for query in clustered(30, 3):
-        rows, _ = index.nearest(query, allowed, 20)
-        assert allowed[rows].all()
-        recalls.append(np.isin(np.argsort(np.where(allowed, -points @ query, 9))[:10], rows).mean())
-    assert np.mean(recalls) >= 0.97

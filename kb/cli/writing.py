@@ -43,6 +43,8 @@ def _print_report(subject: str, report: ImportReport) -> None:
 def _print_build(report: BuildReport) -> None:
     counts = {"threads": words.threads(report.threads), "analysed": report.analysed, "embedded": report.embedded}
     Screen().line(say("Indexed {threads}: {analysed:,} analysed, {embedded:,} embedded.", **counts))
+    if report.device:
+        Screen().line(say("Embedded on {device}.", device=report.device))
     for note in report.notes:
         tell(note.message, "note")
 

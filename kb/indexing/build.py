@@ -131,12 +131,11 @@ def build(home: Home, store: Store, options: BuildOptions, imported: ImportRepor
     if not notes and model != home.settings().model:
         home.save_setting("model", model)
     run.publish(manifest)
-    if run.devices:
-        log.info(say("Embedded on {device}.", device=", ".join(run.devices)))
     return BuildReport(
         threads=manifest.threads,
         analysed=builder.analysed,
         embedded=run.embedded,
         imported=imported,
         notes=tuple(notes),
+        device=", ".join(run.devices) or None,
     )

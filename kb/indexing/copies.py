@@ -9,31 +9,34 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from kb.home import replacing
+
 
 def _hash(text: str) -> str:
     return hashlib.sha256(ascii(text).encode()).hexdigest()[:16]
 
 
-def _listing(key: str) -> Path:
+def _listing() -> Path:
     from huggingface_hub import constants
 
-    return Path(constants.HF_ASSETS_CACHE, "kb", "encoders", _hash(key))
+    return Path(constants.HF_ASSETS_CACHE, "kb", "encoders")
 
 
 def offer(key: str, part: Path) -> None:
     with suppress(OSError):
-        _listing(key).mkdir(parents=True, exist_ok=True)
-        (_listing(key) / _hash(str(part))).write_bytes(os.fsencode(part))
+        _listing().mkdir(parents=True, exist_ok=True)
+        with replacing(_listing() / f"{_hash(key)}-{_hash(str(part))}") as file:
+            file.write(os.fsencode(part))
 
 
 def offered(key: str, near: Path) -> list[Path]:
     """The parts that still exist: those on the file system of `near` first, and of those the newest."""
     found = []
-    with suppress(OSError):
-        for entry in _listing(key).iterdir():
+    for entry in _listing().glob("[!.]*-*"):
+        with suppress(OSError):
             part = Path(os.fsdecode(entry.read_bytes()))
-            if os.path.isdir(part):  # noqa: PTH112 - `Path.is_dir` raises where permission is lacking
+            if not part.is_dir():
+                entry.unlink()
+            elif entry.name.startswith(_hash(key)):
                 found.append((part.stat().st_dev == near.stat().st_dev, part.stat().st_mtime, part))
-            else:
-                entry.unlink(missing_ok=True)
     return [part for _, _, part in sorted(found, reverse=True)]

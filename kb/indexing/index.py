@@ -14,6 +14,7 @@ from kb.errors import ModelError
 from kb.home import Home
 from kb.indexing.brief import Brief
 from kb.indexing.manifest import Manifest
+from kb.indexing.neighbours import Neighbours
 from kb.indexing.parts import DamagedIndexError, Parts
 from kb.indexing.segment import Segment
 from kb.indexing.terms import Terms
@@ -24,6 +25,8 @@ from kb.store.arrays import Array, map_array, offsets_of, spans
 log = logging.getLogger(__name__)
 
 _PROBE_WEIGHT = 16  # how many threads the probe texts count for in the mean vector
+_SCAN_UP_TO_ROWS = 12_000  # under a filter this narrow, scanning the allowed rows is cheaper than FAISS, and exact
+_SPARE_ROWS = 16  # for those that 8-bit codes put just behind the cut
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,9 @@ class Dense:
     encoder: Encoder
     segments: list[Vectors]
     mean: Array  # what all texts of this corpus have in common, and so what says nothing about a match
+    probes: Array  # the model's vectors of the probe texts, by which it is recognised
     present: Array  # a mask of the rows that have a vector: all, except while a build is filling them in
+    neighbours: Neighbours | None  # in a large home
 
 
 class Index:
@@ -66,14 +71,16 @@ class Index:
 
     def _load_dense(self, encoder: Future[Encoder], device: str) -> Dense:
         folders = [self._parts.path(name) for name in self.manifest.vectors]
-        segments = [Vectors(folder, device) for folder in folders]
+        segments = [Vectors(folder) for folder in folders]
         probes = map_array(self._parts.path(str(self.manifest.encoder)), "probes")
         total = _PROBE_WEIGHT * probes.mean(axis=0, dtype=np.float64)
         for vectors, live in zip(segments, self._split(self.live), strict=True):
             total += vectors.total - vectors.exact[~live].sum(axis=0, dtype=np.float64)
         mean = total / (self.manifest.threads - self.manifest.unembedded + _PROBE_WEIGHT)
         present = np.concatenate([vectors.present for vectors in segments])
-        return Dense(encoder.result(), segments, mean.astype(np.float32), present)
+        large = self.manifest.neighbours
+        neighbours = Neighbours(self._parts.path(large), segments, device) if large else None
+        return Dense(encoder.result(), segments, mean.astype(np.float32), probes, present, neighbours)
 
     def dense(self) -> Dense | None:
         """Waits for the vector side. None for an index of keywords alone."""
@@ -107,15 +114,37 @@ class Index:
         """From 0 for a term of every thread to 1 for a term of none, whatever the corpus's size."""
         return np.asarray(self._idf_by_frequency.take(self.frequencies(terms), mode="clip"))
 
-    def keyword_scores(self, terms: Array, weights: Array) -> Array:
-        return np.concatenate([segment.scores(terms, weights) for segment in self._segments])
+    def holding_any(self, terms: Array) -> Array:
+        """A mask of the rows that hold one of the terms."""
+        mask = np.zeros(len(self.live), bool)
+        for segment, own in zip(self._segments, self._split(mask), strict=True):
+            own[segment.postings(terms, np.ones(len(terms), np.uint8))[0]] = True
+        return mask
+
+    def keyword_matches(self, terms: Array, weights: Array) -> tuple[Array, Array]:
+        """The ascending rows that hold a term, and for each the sum of its terms' weights times their impacts."""
+        rows, sums = [], []
+        for segment, start in zip(self._segments, self._starts.tolist(), strict=False):
+            scores = np.bincount(*segment.postings(terms, weights))
+            own = np.flatnonzero(scores > 0)
+            rows.append(own + start)
+            sums.append(scores.take(own))
+        return np.concatenate(rows), np.concatenate(sums)
 
     def nearest(self, dense: Dense, query: Array, allowed: Array, count: int) -> Array:
         """The `count` allowed rows whose vectors have the highest inner product with `query`, best first."""
-        masks = self._split(allowed)
-        found = [vectors.nearest(query, mask, count) for vectors, mask in zip(dense.segments, masks, strict=True)]
-        rows = np.concatenate([rows + start for (rows, _), start in zip(found, self._starts, strict=False)])
-        return rows[np.lexsort((self.keys[rows], -np.concatenate([scores for _, scores in found])))[:count]]
+        allowed = allowed & dense.present
+        found, first, large = [], 0, dense.neighbours
+        if large and np.count_nonzero(allowed[: large.rows]) > _SCAN_UP_TO_ROWS:
+            found, first = [large.near(query, allowed[: large.rows], count)], large.segments
+        for number in range(first, len(dense.segments)):
+            start, end = self._starts[number : number + 2]
+            found.append(dense.segments[number].near(query, allowed[start:end], count + _SPARE_ROWS) + start)
+        rows = np.sort(np.concatenate(found))
+        if not len(rows):
+            return rows
+        scores = np.einsum("cd,d->c", self.vectors_of(dense, rows), query)
+        return rows.take(np.lexsort((self.keys[rows], -scores))[:count])
 
     def vectors_of(self, dense: Dense, rows: Array) -> Array:
         """`rows` must ascend. A row without a vector gets zeros."""

@@ -41,6 +41,7 @@ class Manifest:
     model: str | None = None
     encoder: str | None = None
     vectors: tuple[str, ...] = ()  # one part for each segment, or none at all
+    neighbours: str | None = None  # the FAISS part of a large home
     unembedded: int = 0  # threads that those parts have no vector for yet
 
     @classmethod
@@ -62,7 +63,7 @@ class Manifest:
             file.write(json.dumps(asdict(self), indent=1).encode())
 
     def parts(self) -> list[str]:
-        return [*self.segments, self.totals, *self.vectors, *filter(None, [self.encoder])]
+        return [*self.segments, self.totals, *self.vectors, *filter(None, [self.encoder, self.neighbours])]
 
     @property
     def is_outdated(self) -> bool:

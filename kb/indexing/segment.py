@@ -43,12 +43,11 @@ class Segment:
         self._posting_rows = map_array(folder, "posting_rows")
         self._impacts = map_array(folder, "posting_impacts")
 
-    def scores(self, terms: Array, weights: Array) -> Array:
-        """For each row, the sum over the terms it holds of their weight times their impact in it."""
+    def postings(self, terms: Array, weights: Array) -> tuple[Array, Array]:
+        """For each term in each row that holds it: the row, and the term's weight times its impact there."""
         if not len(self._vocabulary):
-            return np.zeros(len(self.rows))
-        places = np.searchsorted(self._vocabulary, terms).clip(max=len(self._vocabulary) - 1)
-        known = self._vocabulary[places] == terms
+            return np.empty(0, np.uint16), np.empty(0)
+        places = self._vocabulary.searchsorted(terms)
+        known = self._vocabulary.take(places, mode="clip") == terms
         positions, lengths = spans(self._offsets, places[known])
-        gains = np.repeat(weights[known], lengths) * self._impacts[positions]
-        return np.bincount(self._posting_rows[positions], gains, len(self.rows))
+        return self._posting_rows.take(positions), weights[known].repeat(lengths) * self._impacts.take(positions)

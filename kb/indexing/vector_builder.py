@@ -1,7 +1,7 @@
 """Giving each segment its vectors: from the cache where possible, and the most useful threads first."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,15 +12,32 @@ from kb.encoding.origin import Description
 from kb.indexing.cache import VectorCache
 from kb.indexing.embedding import Embedding
 from kb.indexing.manifest import Manifest
+from kb.indexing.neighbours import covered, write_neighbours
 from kb.indexing.parts import Parts
 from kb.indexing.rows import UNRESOLVED
 from kb.indexing.segment import MAX_ROWS, Segment
 from kb.indexing.totals import read_totals
-from kb.indexing.vectors import LAYOUT, write_vectors
+from kb.indexing.vectors import LAYOUT, Vectors, write_vectors
 from kb.results import Progress
 from kb.store.arrays import Array, map_array, offsets_of
 
 _FIRST_PUBLISHED = 1_000  # texts; from then on, each time that their number has doubled
+
+
+def _part_name(kind: str, *sources: str | bytes) -> str:
+    return f"{kind}-{hashlib.sha256(ascii([LAYOUT, *sources]).encode()).hexdigest()[:16]}"
+
+
+def neighbours_part(parts: Parts, vectors: Sequence[str], device: str) -> str | None:
+    """The FAISS part over those vector parts, written if needed. None for a small home."""
+    segments = [Vectors(parts.path(name)) for name in vectors]
+    if not (count := covered(segments)):
+        return None
+    name = _part_name("neighbours", *vectors[:count])
+    if not parts.is_whole(name, thorough=True):
+        with parts.writing(name) as folder:
+            write_neighbours(folder, segments[:count], device)
+    return name
 
 
 class VectorBuilder:
@@ -35,8 +52,7 @@ class VectorBuilder:
         cache.keep_to(self._probes)
 
     def _name(self, number: int, *missing: bytes) -> str:
-        sources = [LAYOUT, self._keywords.segments[number], self._encoder.name, *missing]
-        return f"vectors-{hashlib.sha256(ascii(sources).encode()).hexdigest()[:16]}"
+        return _part_name("vectors", self._keywords.segments[number], self._encoder.name, *missing)
 
     def _is_whole(self, name: str) -> bool:
         if name not in self._whole and self._parts.is_whole(name, thorough=True):
@@ -96,7 +112,7 @@ class VectorBuilder:
         if not self._is_whole(name):
             blank = np.zeros(self._probes.shape[1], np.float16)
             with self._parts.writing(name) as folder:
-                write_vectors(folder, np.array([blank if each is None else each for each in cached]), self._device)
+                write_vectors(folder, np.array([blank if each is None else each for each in cached]))
         return name, np.count_nonzero(missing & self._live[self._starts[number] : self._starts[number + 1]])
 
     def manifest(self) -> Manifest:
@@ -109,4 +125,6 @@ class VectorBuilder:
         missing = int(sum(count for _, count in written))
         if missing == manifest.threads:
             return manifest
-        return replace(manifest, vectors=tuple(name for name, _ in written), unembedded=missing)
+        names = tuple(name for name, _ in written)
+        neighbours = neighbours_part(self._parts, names, self._device)
+        return replace(manifest, vectors=names, neighbours=neighbours, unembedded=missing)

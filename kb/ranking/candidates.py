@@ -1,5 +1,7 @@
 """The first stage: the threads that pass the filters and come close by keywords or by vector."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kb.indexing.index import Dense, Index
@@ -16,17 +18,13 @@ _MAX_POSTINGS = 150_000
 _MIN_TERMS = 3
 
 
-def _holding_any(index: Index, terms: Array) -> Array:
-    return index.keyword_scores(terms, np.ones(len(terms))) > 0
-
-
 def allowed_rows(index: Index, store: Store, request: Request) -> Array:
     """A mask of the rows that pass the filters. A thread without a date passes no date filter."""
     allowed = index.live.copy()
     if request.repos:
-        allowed &= _holding_any(index, filter_terms("repo", request.repos))
+        allowed &= index.holding_any(filter_terms("repo", request.repos))
     for label in request.labels:
-        allowed &= _holding_any(index, filter_terms("label", [label]))
+        allowed &= index.holding_any(filter_terms("label", [label]))
     if request.since:
         allowed &= index.created >= request.since.timestamp()
     if request.before:
@@ -36,40 +34,53 @@ def allowed_rows(index: Index, store: Store, request: Request) -> Array:
     return allowed
 
 
-def _keyword_scores(index: Index, query: Query) -> Array:
+def _keyword_matches(index: Index, query: Query) -> tuple[Array, Array]:
     terms = query.terms
     frequencies = index.frequencies(terms.terms)
     order = np.argsort(frequencies, kind="stable")
     affordable = np.searchsorted(np.cumsum(frequencies[order]), _MAX_POSTINGS)
     read = np.sort(order[: max(affordable, np.count_nonzero(frequencies == 0) + _MIN_TERMS)])
     weights = index.idf(terms.terms) ** 2 * FIELD_WEIGHT[terms.fields] * COUNT_WEIGHT[terms.counts]
-    return index.keyword_scores(terms.terms[read], weights[read])
+    return index.keyword_matches(terms.terms[read], weights[read])
 
 
 def _best(index: Index, rows: Array, scores: Array, count: int) -> Array:
     """Equal scores are common among copies of one report; the key decides, as it does in any other build."""
     if len(rows) <= count:
         return rows
-    rows = rows[scores[rows] >= scores[rows[top(scores[rows], count)]].min()]
-    return rows.take(np.lexsort((index.keys[rows], scores[rows]))[-count:])
+    kept = scores >= scores[top(scores, count)].min()
+    rows, scores = rows[kept], scores[kept]
+    return rows.take(np.lexsort((index.keys[rows], scores))[-count:])
 
 
 def find_candidates(
-    index: Index, query: Query, dense: Dense | None, vector: Array | None, allowed: Array, request: Request
+    index: Index,
+    query: Query,
+    dense: Dense | None,
+    vector: Array | None,
+    allowed: Array,
+    request: Request,
+    corrected: Sequence[int] = (),
 ) -> Array:
-    """Ascending rows. Unresolved threads are among them, since they tell whether a problem is known."""
-    scores = _keyword_scores(index, query)
-    matching = np.flatnonzero(scores > 0)
+    """Ascending rows. Unresolved threads are among them, since they tell whether a problem is known.
+
+    `corrected` are the keys of threads that count as resolved, whatever the build saw.
+    """
+    matching, scores = _keyword_matches(index, query)
     scores = scores.round(5)
 
     def near(mask: Array, extra: int) -> Array:
-        rows = _best(index, matching[mask[matching]], scores, BY_KEYWORDS + extra)
+        passing = mask.take(matching)
+        rows = _best(index, matching[passing], scores[passing], BY_KEYWORDS + extra)
         if dense and vector is not None:
             rows = np.union1d(rows, index.nearest(dense, vector - dense.mean, mask, BY_VECTOR + extra))
         return np.sort(rows)
 
+    def unresolved(rows: Array | slice) -> Array:
+        return np.asarray((index.flags[rows] & UNRESOLVED > 0) & ~np.isin(index.keys[rows], corrected))
+
     extra = max(0, 2 * request.k - BY_VECTOR)
     rows = near(allowed, extra)
-    if request.resolved_only and 2 * np.count_nonzero(index.flags[rows] & UNRESOLVED) > len(rows):
-        rows = np.union1d(rows, near(allowed & (index.flags & UNRESOLVED == 0), extra))
+    if request.resolved_only and 2 * np.count_nonzero(unresolved(rows)) > len(rows):
+        rows = np.union1d(rows, near(allowed & ~unresolved(slice(None)), extra))
     return rows
