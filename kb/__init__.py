@@ -2,6 +2,7 @@
 
 from kb.base import KnowledgeBase, SearchOptions
 from kb.errors import InputError, KbError, ModelError, NotFoundError, StorageError
+from kb.problems.problem import Problem
 from kb.results import Answer, BuildReport, Hit, Hits, ImportReport, Note, Progress, ResolvedThread, Tuning
 from kb.threads import Comment, Correction, Thread
 
@@ -19,6 +20,7 @@ __all__ = [
     "ModelError",
     "NotFoundError",
     "Note",
+    "Problem",
     "Progress",
     "ResolvedThread",
     "SearchOptions",

@@ -12,6 +12,7 @@ from kb.display.catalogue import say
 from kb.errors import InputError, NotFoundError, RemovedEarlierError, StorageError
 from kb.home import Home, file_errors
 from kb.ids import to_repo
+from kb.problems.problem import Problem
 from kb.results import BuildReport, Hits, ImportReport, Progress, ResolvedThread, Tuning, no_progress
 from kb.store import Store
 from kb.threads import Thread
@@ -171,6 +172,14 @@ class KnowledgeBase:
 
         correct(self._store, self._thread(id_or_url).id, comment=comment, text=text, none=none, reset=reset)
         return self.get(id_or_url)
+
+    def top(
+        self, k: int = 20, repos: Iterable[str] = (), since: datetime | str | None = None, *, unanswered: bool = False
+    ) -> list[Problem]:
+        """The problems that are reported most, the commonest first, each with its best answer if it has one."""
+        from kb.problems.grouping import top_problems
+
+        return top_problems(self.home, self._store, self._ready().opener, k, repos, since, unanswered)
 
     def threads(self, repo: str | None = None) -> Iterator[Thread]:
         """The stored threads, in a stable order."""

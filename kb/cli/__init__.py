@@ -25,6 +25,7 @@ COMMANDS = {
     "search": "searching.search",
     "run": "running.run",
     "show": "reading.show",
+    "top": "problems.top",
     "sync": "writing.sync",
     "import": "writing.import_",
     "pull": "writing.pull",

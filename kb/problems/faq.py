@@ -10,9 +10,15 @@ from kb.problems.problem import Problem
 
 ANSWER_CHARS, ANSWER_LINES = 3000, 60
 
-NONE_RECURS = say("No problem was reported more than once.")
 NO_ANSWER = say("No answer yet")
 GENERIC = say("This error has many causes, so one answer may not fit every report.")
+
+
+def nothing(unanswered: bool) -> str:
+    """What stands in the place of an empty list."""
+    if unanswered:
+        return say("No problem that was reported more than once lacks an answer.")
+    return say("No problem was reported more than once.")
 
 
 def facts(problem: Problem) -> list[str]:
@@ -58,7 +64,7 @@ def _blocks(problem: Problem, language: Language | None) -> Iterator[str]:
     yield " · ".join([link(words.WORDS[answer.kind], answer.url), *map(text, filter(None, credits))])
 
 
-def to_markdown(problems: Sequence[Problem], language: Language | None = None) -> str:
+def to_markdown(problems: Sequence[Problem], language: Language | None = None, *, unanswered: bool = False) -> str:
     blocks = [block for problem in problems for block in _blocks(problem, language)]
     title = in_language(say("Frequently reported problems"), language)
-    return "\n\n".join([f"# {title}", *(blocks or [in_language(NONE_RECURS, language)])])
+    return "\n\n".join([f"# {title}", *(blocks or [in_language(nothing(unanswered), language)])])

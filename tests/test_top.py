@@ -1,0 +1,117 @@
+import json
+from dataclasses import replace
+from datetime import date
+
+import pytest
+from fronts import ESCAPES, OOM, assert_one_sentence, here, issue, make_home
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kb import InputError, KnowledgeBase, StorageError, Thread
+from kb.problems.trend import MAX_PERIODS, Periods
+
+YAML = "ModuleNotFoundError: No module named 'yaml'"
+
+
+def report(number, error, answer=None, repo="acme/train", **fields):
+    return issue(repo, number, f"Report {number}", error, answer, **{"created_at": "2024-01-15"} | fields)
+
+
+def ids(problem):
+    return sorted(int(each.partition("#")[2]) for each in problem.threads)
+
+
+THREADS = [
+    report(1, OOM, f"Halve the {ESCAPES}batch.", created_at="2022-01-10"),
+    report(2, OOM.replace("2.00 GiB", "13.50 GiB"), created_at="2024-03-01", state="open"),
+    report(3, f"[rank3]: {OOM}", created_at="2024-03-20"),
+    report(4, OOM, repo="acme/vision", created_at="2024-06-01"),
+    *(report(number, YAML, state="open") for number in (5, 6, 7)),
+    report(8, YAML.replace("yaml", "cv2")),
+    report(9, "RuntimeError: the upload to the bucket failed with status 401"),
+    report(10, "RuntimeError: the upload to the bucket failed with status 409"),
+    Thread(id="acme/train#11", title="Dark mode flickers", body="The window blinks."),
+    Thread(id="acme/train#12", title="Blinking at night", body="It blinks.", duplicate_of="acme/train#11"),
+    report(13, "AssertionError"),
+    report(14, "AssertionError"),
+]
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return make_home(tmp_path_factory.mktemp("top"), THREADS)
+
+
+@pytest.fixture(scope="module")
+def top(home):
+    with KnowledgeBase.open(home) as base:
+        yield base.top
+
+
+def test_threads_group_by_error_and_by_link_but_not_across_names_codes_or_places(top):
+    assert [ids(problem) for problem in top()] == [[1, 2, 3, 4], [5, 6, 7], [11, 12]]
+    assert [problem.error for problem in top()] == [OOM, YAML, "Dark mode flickers"]
+    assert top(1) == top()[:1]
+
+
+def test_a_problem_has_its_answer_its_dates_and_its_trend(top):
+    memory, module, undated = top()
+    assert (memory.count, memory.open, memory.id, module.answer) == (4, 1, "acme/train#1", None)
+    assert memory.answer.body.startswith("Halve the")
+    assert (memory.first_at.date(), memory.last_at.date()) == (date(2022, 1, 10), date(2024, 6, 1))
+    assert {name: count for name, count in memory.trend.items() if count} == {"2022-01": 1, "2024-03": 2, "2024-06": 1}
+    assert list(memory.trend) == list(module.trend)
+    assert (undated.first_at, sum(undated.trend.values())) == (None, 0)
+
+
+def test_the_filters_narrow_the_count_and_an_older_answer_still_serves(top):
+    assert [ids(problem) for problem in top(unanswered=True)] == [[5, 6, 7], [11, 12]]
+    assert ids(top(repos=["acme/train"])[0]) == [1, 2, 3]
+    assert top(repos=["acme/vision"]) == []
+    [recent] = top(since="2024-02-01")
+    assert (ids(recent), recent.answer.thread_id) == ([2, 3, 4], "acme/train#1")
+    for bad in ({"k": 0}, {"since": "last week"}):
+        with pytest.raises(InputError):
+            top(**bad)
+
+
+def test_removals_count_at_once(tmp_path):
+    with KnowledgeBase.open(make_home(tmp_path, THREADS)) as base:
+        base.remove("acme/train#2")
+        memory = next(problem for problem in base.top() if problem.error == OOM)
+    assert ids(memory) == [1, 3, 4]
+
+
+def test_a_loop_of_duplicates_is_one_problem(tmp_path):
+    loop = [replace(THREADS[10], duplicate_of="acme/train#12"), THREADS[11]]
+    with KnowledgeBase.open(make_home(tmp_path, loop)) as base:
+        assert [ids(problem) for problem in base.top()] == [[11, 12]]
+
+
+def test_an_empty_home_has_none_and_one_without_an_index_says_so(base):
+    assert base.top() == []
+    base.add(THREADS)
+    with pytest.raises(StorageError, match="kb index"):
+        base.top()
+
+
+def test_the_command_prints_text_json_and_a_faq(home, top):
+    text = here("top", "--home", home).stdout
+    assert f"1. {OOM}\n   4 threads · 1 still open · 2022-01-10 to 2024-06-01\n   2022-01 ▄·" in text
+    assert "No answer yet" in text
+    assert "还没有解答" in here("top", "--unanswered", "--lang", "zh", "--home", home).stdout
+    assert json.loads(here("top", "--json", "--home", home).stdout) == {"problems": [each.to_dict() for each in top()]}
+    faq = here("top", "--markdown", "--home", home).stdout
+    assert "> Halve the" in faq
+    assert f"{THREADS[0].url}#issuecomment-1" in faq
+    assert "\x1b" not in text + faq
+    assert "more than once" in here("top", "--repo", "acme/vision", "--home", home).stderr
+    assert_one_sentence(here("top", "--json", "--markdown", "--home", home), "not both")
+
+
+@given(st.lists(st.dates(date(2000, 1, 1), date(2030, 1, 1)), min_size=1, max_size=5))
+def test_every_day_falls_in_one_of_a_few_periods(days):
+    trend = Periods.between(min(days), max(days)).count(days)
+    assert sum(trend.values()) == len(days)
+    assert list(trend) == sorted(trend)
+    assert len(trend) <= MAX_PERIODS
