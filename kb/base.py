@@ -237,14 +237,14 @@ class KnowledgeBase:
         progress: Progress = no_progress,
     ) -> ImportReport:
         """Fetch a repository and follow it, or fetch all that are followed; `build` then makes them searchable."""
-        from kb.sources.trackers.github import sync
+        from kb.sources.trackers import sync
 
         with self.home.writing():
             return sync(self.home, self._store, repo, since=since, limit=limit, full=full, progress=progress)
 
     def remove(self, ref: str) -> int:
         """Take a thread or a repository out, and stop following it. Returns how many threads went."""
-        from kb.sources.trackers.github import unfollow
+        from kb.sources.trackers.following import unfollow
 
         with self.home.writing():
             was_followed = unfollow(self.home, self._store, ref)

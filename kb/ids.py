@@ -24,6 +24,18 @@ def host_of(url: str | None) -> str | None:
     return host and host.removeprefix("www.").removeprefix("api.")
 
 
+def origin_of(url: str) -> str:
+    """Scheme, host and port: what decides who receives a request. Any user name and password are dropped."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:
+        return ""
+    host = parts.hostname or ""
+    is_usual = port in (None, {"http": 80, "https": 443}.get(parts.scheme))
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{'' if is_usual else f':{port}'}" if host else ""
+
+
 def id_from_url(url: str) -> str | None:
     """The id behind the web or API address of an issue, a discussion or one of their comments."""
     try:
@@ -40,7 +52,7 @@ def is_elsewhere(ref: str | None, url: str | None) -> bool:
 
 
 def forum_name(url: str) -> str:
-    """What stands for a forum where a repository has `owner/repo`: the address of its front page, without the scheme."""
+    """What stands for a forum where a repository has `owner/repo`: its front page, without the scheme."""
     site, slash, path = re.split("[?#]", url.partition("://")[2])[0].rstrip("/").partition("/")
     return site.rpartition("@")[2].lower().removeprefix("www.") + _FORUM_PAGE.sub("", slash + path)
 

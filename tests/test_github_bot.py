@@ -198,7 +198,7 @@ def test_the_post_of_an_interrupted_run_is_given_time_to_show(base, github, read
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Client, "send", interrupted)
         answer(base, ready)
-    monkeypatch.setattr("kb.sources.trackers.github.client.pause", lambda seconds: sent and ready.comment(sent.pop()))
+    monkeypatch.setattr("kb.sources.trackers.client.pause", lambda seconds: sent and ready.comment(sent.pop()))
     assert "Already commented" in answer(base, ready).summary
     assert len(posts(ready)) == 1
 
@@ -220,7 +220,7 @@ def test_a_rate_limited_post_waits(base, github, ready):
 
 
 def test_deliveries_side_by_side_post_once(base, ready, monkeypatch):
-    monkeypatch.setattr("kb.sources.trackers.github.client.pause", lambda seconds: time.sleep(0.2))
+    monkeypatch.setattr("kb.sources.trackers.client.pause", lambda seconds: time.sleep(0.2))
     with ThreadPoolExecutor(6) as pool:
         responses = list(pool.map(lambda _: answer(base, ready), range(6)))
     assert len(posts(ready)) == sum(each.summary.startswith("Commented") for each in responses) == 1

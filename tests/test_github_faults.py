@@ -192,7 +192,7 @@ def test_a_cursor_that_github_no_longer_accepts_is_replaced_by_its_time(base, gi
         base.sync("acme/widgets")
     refusal = {"errors": [{"type": "INVALID_CURSOR_ARGUMENTS", "message": "Not a cursor."}]}
     github.fail(Reply(200 if api == "graphql" else 422, refusal), skip=1)
-    assert base.sync().unchanged == 1
+    assert base.sync().unchanged == (1 if api == "graphql" else 100)  # REST starts again from the newest
     assert_whole(base, repo)
 
 
@@ -206,7 +206,7 @@ def test_a_killed_process_resumes(tmp_path, github, repo, api):
     with KnowledgeBase.open(tmp_path) as base:
         before = len(list(base.threads()))
         report = base.sync()
-        assert before and report.added == 250 - before and report.unchanged <= 1
+        assert before and report.added == 250 - before and report.unchanged <= (1 if api == "graphql" else 100)
         assert_whole(base, repo)
 
 

@@ -6,7 +6,7 @@ import pytest
 from github_stand_in import GitHub, Reply
 
 from kb import KbError, KnowledgeBase, Thread
-from kb.sources.trackers.github import FAILED_REPOSITORY
+from kb.sources.trackers import FAILED_REPOSITORY
 
 pytest_plugins = ["github_stand_in.fixtures"]
 
@@ -288,7 +288,7 @@ def test_without_a_token_the_cost_for_this_repository_is_explained(base, github,
     repo.threads[1].number = 14_000
     with caplog.at_level(logging.INFO, "kb"):
         base.sync("acme/widgets")
-    for fact in ("60 requests an hour", "14,000 issues", "11 h of waiting", "GITHUB_TOKEN", "discussions"):
+    for fact in ("60 requests an hour", "14,000 issues", "14 h of waiting", "GITHUB_TOKEN", "discussions"):
         assert fact in caplog.text
 
 

@@ -10,7 +10,7 @@ from kb.display.reply import to_markdown
 from kb.errors import InputError, NotFoundError
 from kb.ids import host_of, id_from_url, is_url, to_repo
 from kb.results import Hit, Progress, no_progress
-from kb.sources.trackers.github.mirror import BOT_MARKER
+from kb.sources.trackers.mirror import BOT_MARKER
 from kb.text.language import is_chinese, language_of
 from kb.threads import Thread
 

@@ -4,11 +4,12 @@ import math
 import time
 
 from kb.home import Home
-from kb.sources.trackers.github import client as github
-from kb.sources.trackers.github.client import Client, GitHubError, Unavailable
-from kb.sources.trackers.github.following import parsed
+from kb.sources.trackers import client as github
+from kb.sources.trackers.client import TrackerError, Unavailable
+from kb.sources.trackers.github.client import Client
 from kb.sources.trackers.github.hosts import Host, Repo, token_advice
-from kb.sources.trackers.github.mirror import BOT_MARKER
+from kb.sources.trackers.mirror import BOT_MARKER
+from kb.sources.trackers.places import repo_in
 from kb.store import Store
 
 # A record for each issue: {"url": ...} once answered, and {"wait_until": ...} while a POST may still take effect.
@@ -21,7 +22,7 @@ IN_FLIGHT_SECONDS = 2 * github.TIMEOUT_SECONDS + SETTLE_SECONDS
 def where_to_post(home: Home, repo_url: str) -> Repo:
     """As the home follows it, else on the host that the environment names, else where the event says it is."""
     named = Repo.parse(repo_url)
-    followed = [repo for repo in map(parsed, home.settings().repos) if repo and repo.key == named.key]
+    followed = [repo for repo in map(repo_in, home.settings().repos) if repo and repo.key == named.key]
     return followed[0] if followed else Repo(Host.configured() or named.host, named.name)
 
 
@@ -29,7 +30,7 @@ def post_once(store: Store, repo: Repo, number: object, text: str) -> tuple[str,
     """Returns the URL of the bot's comment on the issue, and whether this call posted it."""
     with Client(repo.host) as client:
         if not client.has_token:
-            raise GitHubError(f"Posting needs a token that may write issues; {token_advice(repo.host)}.")
+            raise TrackerError(f"Posting needs a token that may write issues; {token_advice(repo.host)}.")
         post = _Post(store, client, f"{repo.key}#{number}", f"{repo.api}/issues/{number}/comments")
         return client.within_limits(lambda: post.attempt(text))
 
@@ -48,7 +49,7 @@ class _Post:
             created, _ = self._client.send(self._comments_url, {"body": text})
         except Unavailable as error:
             return self._after_failure(error), True
-        except GitHubError:
+        except TrackerError:
             self._store.set_record(POSTS, self._name, None)  # refused, so certainly not posted
             raise
         return self._done(created), True
@@ -85,7 +86,7 @@ class _Post:
             url = self._look()
         if url is None:
             self._store.set_record(POSTS, self._name, None)
-            raise GitHubError(f"The comment was not posted: {error}") from None
+            raise TrackerError(f"The comment was not posted: {error}") from None
         return url
 
     def _look(self) -> str | None:

@@ -87,7 +87,7 @@ def sync(
 
     A repository is a name or a URL. With none, all that are followed are fetched.
     """
-    from kb.sources.trackers.github import FAILED_REPOSITORY
+    from kb.sources.trackers import FAILED_REPOSITORY
 
     failed = 0
     with open_to_write(home) as base:

@@ -16,7 +16,7 @@ def github(monkeypatch):
         def pause(seconds):
             server.skew += seconds
 
-        monkeypatch.setattr("kb.sources.trackers.github.client.pause", pause)
+        monkeypatch.setattr("kb.sources.trackers.client.pause", pause)
         yield server
 
 

@@ -131,6 +131,20 @@ class Repo:
         )
         return self.threads[number]
 
+    def load(self, issue):
+        """Add an issue of a real dump, in REST's names, under its own number and date."""
+        created, closed = (int(seconds_of(issue.get(name))) for name in ("created_at", "closed_at"))
+        self._numbers = count(issue["number"])
+        thread = self.add(issue["title"], issue.get("body") or "", author=(issue.get("user") or {}).get("login"))
+        for each in issue.get("comment_data") or ():
+            thread.comment(each.get("body") or "", author=(each.get("user") or {}).get("login"))
+        # A dump may count comments whose text it lacks; they cost a request all the same.
+        for _ in range(len(thread.comments), issue.get("comments") or 0):
+            thread.comment("")
+        thread.created, thread.closed = created, (closed or created) if issue["state"] == "closed" else None
+        thread.updated = max(thread.updated, created)
+        return thread
+
     def fill(self, size, comments=0, kind="issue"):
         """Add `size` closed threads. `comments` is how many each has, or a function of its number."""
         for _ in range(size):

@@ -1,6 +1,6 @@
 """A solved error and a new report of it, for the bot's tests."""
 
-from kb.sources.trackers.github.mirror import BOT_MARKER
+from kb.sources.trackers.mirror import BOT_MARKER
 
 ERROR = "ShardChecksumError: manifest digest mismatch while restoring shard 7 of embedding_table"
 FIX = "Delete the stale manifest and export the shards again with the same version."

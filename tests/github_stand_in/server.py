@@ -10,7 +10,7 @@ from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from github_stand_in import graphql_side, rest_side
+from github_stand_in import graphql_side, rest_side, search_side
 from github_stand_in.model import Repo
 
 TOKEN = "stand-in-token-5b1e"
@@ -53,6 +53,8 @@ class GitHub:
         self.lacks = set()  # GraphQL fields, as an older server does
         self.forbids = set()  # kinds of thread that the token may not list
         self.broken = set()  # threads that GraphQL fails on
+        self.search = search_side.Search(self)
+        self._searches = []  # their times
         self.before_request = lambda request: None
         self.skew = 0  # seconds that its clock is ahead of ours; a test adds to it in place of sleeping
         self._faults, self._used, self._reset = [], 0, 0
@@ -101,7 +103,22 @@ class GitHub:
                         return fault["reply"]
             if request.authorization not in (None, f"Bearer {TOKEN}"):
                 return Reply(401, {"message": "Bad credentials"})
+            if request.path == "/api/v3/search/issues":
+                return self._search(request)
             return self._metered(request) if self.hourly_limit else self._route(request)
+
+    def _search(self, request):
+        """Searches have a limit of their own."""
+        has_token = bool(request.authorization)
+        self._searches = [time for time in self._searches if time > self.now() - 60]
+        if len(self._searches) >= search_side.PER_MINUTE[has_token]:
+            headers = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(self._searches[0]) + 60}
+            return Reply(403, {"message": "API rate limit exceeded."}, headers)
+        self._searches.append(self.now())
+        try:
+            return Reply(200, self.search.answer(request.query, has_token))
+        except search_side.Refused as refusal:
+            return Reply(422, {"message": "Validation Failed", "errors": [{"message": str(refusal)}]})
 
     def _metered(self, request):
         if self.now() >= self._reset:

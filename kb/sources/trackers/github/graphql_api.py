@@ -2,15 +2,18 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.errors import InputError
+from kb.sources.trackers.client import Forbidden, Invalid, Missing, RateLimited, TrackerError, Unavailable
 from kb.sources.trackers.github import queries
-from kb.sources.trackers.github.client import Client, GitHubError, Invalid, Missing, RateLimited, Unavailable
+from kb.sources.trackers.github.client import Client
 from kb.sources.trackers.github.hosts import Repo
 from kb.sources.trackers.github.nodes import Node, discussion_from, issue_from, may_have_lost_events, nodes_of
-from kb.sources.trackers.github.paging import About, Page, PageSize, Position
+from kb.sources.trackers.paging import Page, PageSize, Position
+from kb.sources.trackers.tracker import About, Tracker
 from kb.threads import Thread
 
 log = logging.getLogger(__name__)
@@ -19,41 +22,34 @@ THREADS_PER_PAGE = 25  # larger pages have been seen to lose timeline events
 COMMENTS_PER_THREAD = 4  # times the page size: the 100 that GitHub allows, shrinking with the page
 
 # These can lead into a repository that the token cannot read. The thread is whole without them.
-_LINKS = {"closer", "closedByPullRequestsReferences", "duplicateOf", "canonical", "duplicate", "author", "actor"}
+_PULL_LINKS = {"closer", "closedByPullRequestsReferences"}
+_LINKS = {*_PULL_LINKS, "duplicateOf", "canonical", "duplicate", "author", "actor"}
 _OLDEST_CHANGE_FIRST = {"field": "UPDATED_AT", "direction": "ASC"}
 _NEWEST_FIRST = {"field": "CREATED_AT", "direction": "DESC"}
 _UNKNOWN_FIELD = re.compile(r"field '(\w{1,60})' (?:doesn't exist )?on type", re.IGNORECASE)
-
-
-class Forbidden(GitHubError):
-    """The token may not read that part of the repository."""
 
 
 def _next_cursor(connection: Node) -> str | None:
     return connection["pageInfo"]["endCursor"] if connection["pageInfo"]["hasNextPage"] else None
 
 
-class GraphqlApi:
-    name = "graphql"
+class GraphqlApi(Tracker):
+    api = "graphql"
 
     def __init__(self, client: Client, repo: Repo) -> None:
-        self._client = client
+        self.client = client
+        self.knows_duplicates = True
+        self._url = client.host.graphql
+        self._has_missed_pulls = False
         self._size = PageSize(THREADS_PER_PAGE)
         self._unknown_fields: set[str] = set()
         self._name = repo.name
         node = client.patiently(lambda: self._ask(queries.ABOUT, {}))
         self._name = node["nameWithOwner"]
-        self.about = About(
-            name=self._name,
-            url=node["url"],
-            id=node["databaseId"],
-            has_issues=node["hasIssuesEnabled"],
-            has_discussions=node.get("hasDiscussionsEnabled", False),
-        )
-        self.lists = ["issue"] * self.about.has_issues + ["discussion"] * self.about.has_discussions
+        self.about = About(name=self._name, url=node["url"], id=node["databaseId"])
+        self.lists = ["issue"] * node["hasIssuesEnabled"] + ["discussion"] * node.get("hasDiscussionsEnabled", False)
 
     def changes(self, kind: str, position: Position) -> Iterator[Page]:
-        """One of `lists`, from a position to its end."""
         yield from self._pages(kind, position, _OLDEST_CHANGE_FIRST, None)
         if kind == "discussion" and position.after:
             # Discussions come newest first, so what changed since the interruption lies before the cursor.
@@ -62,10 +58,9 @@ class GraphqlApi:
     def latest(self, kind: str, since: str | None, limit: int) -> Iterator[Page]:
         return self._pages(kind, Position(since), _NEWEST_FIRST, limit)
 
-    def thread(self, kind: str, number: int) -> Thread | None:
-        """One whole thread, or None if the repository no longer has it."""
+    def thread(self, kind: str, number: str) -> Thread | None:
         try:
-            return self._whole(kind, self._one(kind, number))
+            return self._whole(kind, self._one(kind, int(number)))
         except Missing:
             return None
 
@@ -76,7 +71,7 @@ class GraphqlApi:
             except Forbidden:
                 if kind == "issue":
                     raise
-                log.warning("Left out the discussions of %s: the token may not read them.", self._name)
+                log.warning(say("Left out the discussions of {name}: the token may not read them.", name=self._name))
                 self.lists = [each for each in self.lists if each != kind]
                 return
             # Discussions cannot be asked for by time: their pass ends at the first one that is too old.
@@ -151,7 +146,7 @@ class GraphqlApi:
 
     def _fetch(self, query: str, variables: Callable[[], dict[str, Any]], *path: str) -> Node:
         """The part of the answer at `path`. `variables` is called for each try, as the page may have shrunk."""
-        node = self._client.patiently(lambda: self._ask(query, variables()), self._size.shrink)
+        node = self.client.patiently(lambda: self._ask(query, variables()), self._size.shrink)
         self._size.succeeded()
         for name in path:
             if (node := node.get(name)) is None:
@@ -159,42 +154,58 @@ class GraphqlApi:
         return node  # type: ignore[no-any-return]
 
     def _ask_within_limits(self, query: str, variables: dict[str, Any]) -> Any:
-        return self._client.within_limits(lambda: self._ask(query, variables))
+        return self.client.within_limits(lambda: self._ask(query, variables))
 
     def _ask(self, query: str, variables: dict[str, Any]) -> Any:
         """One try. Returns the query's only root field."""
         if "$owner" in query:
             variables = dict(zip(("owner", "name"), self._name.split("/"), strict=True), **variables)
         lines = [line for line in query.splitlines() if re.split(r"\W", line.strip())[0] not in self._unknown_fields]
-        answer, response = self._client.send(
-            self._client.host.graphql, {"query": "\n".join(lines), "variables": variables}
-        )
+        answer, response = self.client.send(self._url, {"query": "\n".join(lines), "variables": variables})
         answer = answer if isinstance(answer, dict) else {}
         errors = [error for error in answer.get("errors") or () if not _is_unreadable_link(error)]
+        self._mention_missed_pulls(answer.get("errors") or ())
         if any("RATE_LIMIT" in str(error.get("type")) or "rate limit" in _message(error).lower() for error in errors):
             raise RateLimited(response)
         unknown = {name for error in errors for name in _UNKNOWN_FIELD.findall(_message(error))}
         if droppable := unknown.intersection(queries.OPTIONAL_FIELDS) - self._unknown_fields:
-            log.info("%s is too old for %s; going on without.", self._client.host.name, ", ".join(sorted(droppable)))
+            log.info("%s is too old for %s; going on without.", self.client.name, ", ".join(sorted(droppable)))
             self._unknown_fields |= droppable
+            self.knows_duplicates = "duplicateOf" not in self._unknown_fields
             return self._ask(query, variables)
         root = next(iter((answer.get("data") or {}).values()), None)
         if errors or root is None:
             raise self._failure(errors[0] if errors else {"message": "no data"})
         return root
 
-    def _failure(self, error: Node) -> GitHubError:
-        said = f"{self._client.host.name} could not send {self._name} ({self._client.quote(_message(error))})"
-        is_in_one_node = "nodes" in (error.get("path") or ())
+    def _mention_missed_pulls(self, errors: Iterable[Node]) -> None:
+        refused = (error.get("path") or () for error in errors if error.get("type") == "FORBIDDEN")
+        if not self._has_missed_pulls and any(_PULL_LINKS.intersection(path) for path in refused):
+            self._has_missed_pulls = True
+            log.warning(
+                say(
+                    "The token may not read the pull requests that closed some issues of {name}, so those lack their "
+                    "fix. Give it that access (`pull-requests: read` in a workflow), then run `kb sync --full`.",
+                    name=self._name,
+                )
+            )
+
+    def _failure(self, error: Node) -> TrackerError:
+        is_in_one_node, cause = "nodes" in (error.get("path") or ()), error.get("type")
+        kind: type[TrackerError]
         if _UNKNOWN_FIELD.search(_message(error)):
-            return GitHubError(f"{said}; the server is too old for kb, so import a dump instead.")
-        if error.get("type") == "INVALID_CURSOR_ARGUMENTS":
-            return Invalid(f"{said}; run the command again later.")
-        if error.get("type") == "NOT_FOUND" and not is_in_one_node:
-            return Missing(f"{said}; check the name.")
-        if error.get("type") in ("FORBIDDEN", "INSUFFICIENT_SCOPES") and not is_in_one_node:
-            return Forbidden(f"{said}; give the token read access to it.")
-        return Unavailable(f"{said}; run the command again later.")
+            kind, advice = TrackerError, say("the server is too old for kb, so import a dump instead")
+        elif cause == "NOT_FOUND" and not is_in_one_node:
+            kind, advice = Missing, say("check the name")
+        elif cause in ("FORBIDDEN", "INSUFFICIENT_SCOPES") and not is_in_one_node:
+            kind, advice = Forbidden, say("give the token access to it")
+        else:
+            kind, advice = (
+                Invalid if cause == "INVALID_CURSOR_ARGUMENTS" else Unavailable,
+                say("run the command again later"),
+            )
+        values = {"host": self.client.name, "name": self._name, "reason": self.client.quote(_message(error))}
+        return kind(say("{host} could not send {name} ({reason}); {advice}.", advice=advice, **values))
 
 
 def _message(error: Node) -> str:

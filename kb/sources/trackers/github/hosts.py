@@ -8,26 +8,15 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
+from kb.display.catalogue import say
 from kb.errors import InputError
-from kb.ids import is_url
+from kb.ids import is_url, origin_of
 
 GH_TIMEOUT_SECONDS = 10  # gh may be waiting on a locked keyring
 
 _GENERAL_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN")
 _ENTERPRISE_TOKENS = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _NAME = re.compile(r"[\w-][\w.-]{0,99}/(?!\.{1,2}$)[\w.-]{1,100}", re.ASCII)
-
-
-def origin_of(url: str) -> str:
-    """Scheme, host and port: what decides who receives a request. Any user name and password are dropped."""
-    try:
-        parts = urlsplit(url)
-        port = parts.port
-    except ValueError:
-        return ""
-    host = parts.hostname or ""
-    is_usual = port in (None, {"http": 80, "https": 443}.get(parts.scheme))
-    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{'' if is_usual else f':{port}'}" if host else ""
 
 
 @dataclass(frozen=True)
@@ -68,6 +57,11 @@ def default_host() -> Host:
     return Host.configured() or GITHUB_COM
 
 
+def host_for(url: str) -> Host:
+    named, default = Host.at(url), default_host()
+    return default if named.web == default.web else named
+
+
 @dataclass(frozen=True)
 class Repo:
     host: Host
@@ -81,13 +75,12 @@ class Repo:
             ref = f"https://{ref}"
         host, name = default_host(), ref
         if is_url(ref):
-            named = Host.at(ref)
-            host = host if named.web == host.web else named
+            host = host_for(ref)
             name = "/".join(urlsplit(ref).path.split("/")[1:3])
-            ref = f"{named.web}/{name}"  # without any password, for the message
+            ref = f"{host.web}/{name}"  # without any password, for the message
         name = name.removesuffix(".git")
         if not _NAME.fullmatch(name):
-            raise InputError(f"{ref[:100]!r} is not a repository; write it as OWNER/REPO or give its URL.")
+            raise InputError(say("{ref!r} is not a repository; write it as OWNER/REPO or give its URL.", ref=ref[:100]))
         return cls(host, name)
 
     @property
@@ -140,5 +133,5 @@ def find_token(host: Host) -> tuple[str, str] | None:
 
 def token_advice(host: Host) -> str:
     if host == default_host():
-        return "set GITHUB_TOKEN or run `gh auth login`"
-    return f"set GH_HOST={host.name} and GITHUB_TOKEN, or run `gh auth login --hostname {host.name}`"
+        return say("set GITHUB_TOKEN or run `gh auth login`")
+    return say("set GH_HOST={host} and GITHUB_TOKEN, or run `gh auth login --hostname {host}`", host=host.name)

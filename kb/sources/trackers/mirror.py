@@ -1,12 +1,12 @@
-"""The store's copy of one repository."""
+"""The store's copy of one repository or forum."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from kb.errors import InputError
-from kb.ids import host_of
+from kb.ids import forum_name, is_elsewhere
 from kb.results import ImportReport
 from kb.store import Store
 from kb.store.merge import merge_comments
@@ -21,6 +21,17 @@ def _marked(comments: Sequence[Comment]) -> list[Comment]:
     return [replace(each, is_bot=True) if each.body.startswith(BOT_MARKER) else each for each in comments]
 
 
+def _waiting_topic(key: str) -> str:
+    return f"sync-waiting:{key.lower()}"
+
+
+def drop_waiting(store: Store, key: str, prefix: str = "") -> None:
+    with store.transaction():
+        for name in store.records(_waiting_topic(key)):
+            if name.startswith(prefix):
+                store.set_record(_waiting_topic(key), name, None)
+
+
 class Mirror:
     """Counts each thread once, however many pages touch it."""
 
@@ -28,7 +39,10 @@ class Mirror:
         self._store = store
         self._name = name
         self._url = url
-        self._outcomes: dict[object, str] = {}
+        self._key = url.partition("://")[2]
+        self._is_forum = name == forum_name(url)
+        self._outcomes: dict[str, str] = {}
+        self.rereads = False  # whether what is held is to be fetched again all the same
         self.skipped: Counter[str] = Counter()
 
     def report(self) -> ImportReport:
@@ -37,26 +51,34 @@ class Mirror:
         return ImportReport(counts["added"], counts["updated"], counts["unchanged"], counts["removed"], skipped)
 
     def _count(self, number: object, outcome: str) -> None:
-        if self._outcomes.get(number, "unchanged") == "unchanged":
-            self._outcomes[number] = outcome
+        if self._outcomes.get(str(number), "unchanged") == "unchanged":
+            self._outcomes[str(number)] = outcome
 
     def _is_here(self, thread: Thread) -> bool:
         """The same name on another host is another repository."""
-        return host_of(thread.url) in (None, host_of(self._url))
+        return not is_elsewhere(thread.url, self._url)
 
     def held(self, number: object) -> Thread | None:
-        thread = self._store.get(f"{self._url}/issues/{number}")
+        thread = self._store.get(f"{self._name}#{number}" if self._is_forum else f"{self._url}/issues/{number}")
         return thread if thread and self._is_here(thread) else None
 
-    def numbers(self) -> set[int]:
-        tails = (thread_id.rpartition("#")[2] for thread_id in self._store.ids(self._name))
-        return {int(tail) for tail in tails if tail.isdecimal()}
+    def known(self, number: object) -> Thread | None:
+        """The copy that may spare fetching the thread."""
+        return None if self.rereads else self.held(number)
 
-    def put(self, thread: Thread, *, whole: bool = True) -> None:
-        """Store GitHub's copy. If it is not `whole`, it came without all its comments, and keeps those held."""
+    def numbers(self) -> set[str]:
+        return {thread_id.rpartition("#")[2] for thread_id in self._store.ids(self._name)}
+
+    def put(self, thread: Thread, *, whole: bool = True, knows_duplicates: bool = False) -> None:
+        """Store the tracker's copy. If it is not `whole`, it came without all its comments, and keeps those held.
+
+        Unless its API `knows_duplicates`, it keeps the duplicate mark of the same closing as well.
+        """
         comments = _marked(thread.comments)
-        if not whole and (held := self.held(thread.number)):
-            comments = merge_comments(comments, held.comments)
+        if not (whole and knows_duplicates) and (held := self.held(thread.number)):
+            comments = comments if whole else merge_comments(comments, held.comments)
+            if not knows_duplicates and (held.state, held.state_reason) == (thread.state, thread.state_reason):
+                thread = replace(thread, duplicate_of=thread.duplicate_of or held.duplicate_of)
         report = self._store.put([replace(thread, comments=comments)], complete=True)
         outcomes = {"added": report.added, "updated": report.updated, "unchanged": report.unchanged}
         self._count(thread.number, next((name for name, count in outcomes.items() if count), "skipped"))
@@ -67,9 +89,24 @@ class Mirror:
             if (held := self.held(number)) and self._store.add_comments(held.id, _marked(comments)):
                 self._count(number, "updated")
 
+    def waiting(self, walk: str, number: str) -> dict[str | None, Comment]:
+        """By id, the comments that were read before their issue."""
+        kept = self._store.record(_waiting_topic(self._key), f"{walk}/{number}") or ()
+        return {values["id"]: Comment(**values) for values in kept}
+
+    def add_waiting(self, walk: str, comments: Mapping[str, Sequence[Comment]]) -> None:
+        with self._store.transaction():
+            for number, more in comments.items():
+                kept = self.waiting(walk, number) | {comment.id: comment for comment in more}
+                values = [comment.to_dict() for comment in kept.values()]
+                self._store.set_record(_waiting_topic(self._key), f"{walk}/{number}", values)
+
+    def drop_waiting(self, walk: str) -> None:
+        drop_waiting(self._store, self._key, f"{walk}/")
+
     def delete(self, number: object) -> None:
         if (held := self.held(number)) and self._store.delete([held.id]):
-            self._outcomes[number] = "removed"
+            self._outcomes[str(number)] = "removed"
 
     def take_over(self, old_name: str) -> None:
         """Move the threads that are held under the repository's former name."""

@@ -1,0 +1,159 @@
+"""One visit to GitHub's issue search: a few requests, no second tries, and a deadline."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import httpx
+
+from kb.display.catalogue import say
+from kb.errors import InputError
+from kb.ids import to_id
+from kb.live.wording import Wording
+from kb.ranking.request import Request
+from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_rest
+from kb.sources.shapes.values import objects
+from kb.sources.trackers.client import Invalid, Missing, RateLimited, TrackerError
+from kb.sources.trackers.github.client import Client
+from kb.sources.trackers.paging import REST_PAGE_SIZE
+from kb.threads import Thread
+
+MAX_REQUESTS = 12
+MAX_SEARCHES = 7  # GitHub allows 10 a minute without a token
+RESULTS = 50  # of one search
+ENOUGH = 3  # promising threads, after which no other repository is asked
+REQUEST_SECONDS, VISIT_SECONDS = 6.0, 15.0
+
+
+def is_promising(thread: Thread) -> bool:
+    """Whether it may hold an answer."""
+    return thread.state == "closed" or bool(thread.comment_count)
+
+
+def _steps(wording: Wording, projects: Sequence[str], only: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    """The words and the repository of each search, from the strictest to the loosest.
+
+    A search names one repository: GitHub's older syntax joins several with OR, and its newer one with AND.
+    """
+    first = list(projects[:1])
+    for words, repos in (
+        (wording.exact, [*projects[:2], None]),
+        (wording.general, [*first, None]),
+        (wording.keywords, [*first, None]),
+        (wording.few_keywords, [*first, None]),
+    ):
+        yield from ((words, repo) for repo in only or repos if words)
+
+
+def _filters(request: Request) -> list[str]:
+    """Dates go by whole days; `_passes` is exact."""
+    labels = ['label:"{}"'.format(label.replace('"', "")) for label in request.labels]
+    since, before = (day and day.date().isoformat() for day in (request.since, request.before))
+    created = f"{since}..{before}" if since and before else f">={since}" if since else f"<={before}"
+    return [*labels, *[f"created:{created}"] * bool(since or before)]
+
+
+def _passes(thread: Thread, request: Request) -> bool:
+    created = thread.created_at
+    return not (
+        thread.id.lower() in {to_id(ref).lower() for ref in request.exclude}
+        or (created and request.since and created < request.since)
+        or (created and request.before and created >= request.before)
+    )
+
+
+class Visit:
+    """Ends at its first failure, which `failure` then explains. What came before it stands."""
+
+    def __init__(self, client: Client) -> None:
+        self.sent: list[str] = []
+        self.failure: str | None = None
+        self._client = client
+        self._requests = 0
+        self._deadline = time.monotonic() + VISIT_SECONDS
+        self._may_search = self._may_read = True
+
+    @property
+    def requests_left(self) -> int:
+        return MAX_REQUESTS - self._requests
+
+    def search(self, wording: Wording, projects: Sequence[str], request: Request) -> list[Thread]:
+        """Loosens the words only while nothing promising is found."""
+        found: dict[str, Thread] = {}
+        last_words = None
+        for words, repo in list(dict.fromkeys(_steps(wording, projects, request.repos)))[:MAX_SEARCHES]:
+            promising = sum(map(is_promising, found.values()))
+            has_enough = promising >= ENOUGH and not request.repos
+            if not self._may_search or has_enough or (promising and words != last_words):
+                break
+            last_words = words
+            query = " ".join([words, *[f"repo:{repo}"] * bool(repo), "is:issue", *_filters(request)])
+            self.sent.append(query)
+            answer = self._get(f"{self._client.host.rest}/search/issues", q=query, per_page=RESULTS)
+            for item in objects(answer.get("items") if isinstance(answer, dict) else None):
+                with suppress(InputError):
+                    if (
+                        not is_pull_request(item)
+                        and (thread := thread_from_rest(item)).repo
+                        and _passes(thread, request)
+                    ):
+                        found.setdefault(thread.id, thread)
+        return list(found.values())
+
+    def with_comments(self, thread: Thread) -> Thread:
+        """The thread as it is, if its comments cannot be had."""
+        if not (thread.comment_count and self._may_read and self.requests_left):
+            return thread
+        url = f"{self._client.host.rest}/repos/{thread.repo}/issues/{thread.number}/comments"
+        with suppress(InputError):
+            comments = [comment_from_rest(item) for item in objects(self._get(url, per_page=REST_PAGE_SIZE))]
+            return replace(thread, comments=comments) if comments else thread
+        return thread
+
+    def _get(self, url: str, **params: Any) -> Any:
+        self._requests += 1
+        try:
+            return self._in_time(httpx.URL(url, params=params))
+        except (Invalid, Missing) as error:
+            # A repository that was renamed or is private does not spoil the other searches.
+            if "q" in params and " repo:" not in params["q"]:
+                self.failure, self._may_search = error.args[0], False
+        except RateLimited as limit:
+            # Searches and other requests have a limit each.
+            self.failure, self._may_search, self._may_read = self._limit(limit), False, "q" in params
+        except TrackerError as error:
+            self.failure, self._may_search, self._may_read = error.args[0], False, False
+        return None
+
+    def _limit(self, limit: RateLimited) -> str:
+        values = {"host": self._client.name, "minutes": max(1, math.ceil((limit.seconds or 0) / 60))}
+        if self._client.has_token:
+            return say("The rate limit of {host} is used up; try again in {minutes} min.", **values)
+        return say(
+            "The rate limit of {host} is used up; try again in {minutes} min, or {advice}.",
+            advice=self._client.advice,
+            **values,
+        )
+
+    def _in_time(self, url: httpx.URL) -> Any:
+        """On a thread that is left behind when late: a timeout covers neither name look-ups nor a trickling answer."""
+        answer: Future[Any] = Future()
+
+        def send() -> None:
+            try:
+                answer.set_result(self._client.send(url)[0])
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=send, daemon=True).start()
+        try:
+            return answer.result(max(0, min(REQUEST_SECONDS, self._deadline - time.monotonic())))
+        except TimeoutError:
+            raise TrackerError(
+                say("{host} did not answer in time; check the network and HTTPS_PROXY.", host=self._client.name)
+            ) from None

@@ -1,0 +1,295 @@
+"""Requests to one tracker's host: the token, redirects, rate limits and retries."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Any, Self, TypeVar
+
+import httpx
+
+from kb.display.catalogue import say
+from kb.display.printable import one_line
+from kb.errors import KbError
+from kb.ids import origin_of
+from kb.results import Progress, no_progress
+from kb.sources.trackers.paging import REST_PAGE_SIZE, PageSize
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 30.0  # GitHub gives up on a request after 10
+RETRY_PAUSES = (1, 2, 4, 8)
+SECONDARY_WAIT_SECONDS = 60  # GitHub's advice where it names no time; doubled on each refusal
+LONG_WAIT_SECONDS = 120  # from here on, a wait is worth using for other work
+LONGEST_WAIT_SECONDS = 3700  # limits are hourly, so a longer wait is a wrong clock
+MAX_WAITS = 8  # refusals of one request in a row; more means a block, not a limit
+MAX_REDIRECTS = 5
+
+_Result = TypeVar("_Result")
+
+
+class TrackerError(KbError):
+    """A tracker refused a request or could not be reached."""
+
+
+class Missing(TrackerError):
+    """What was asked for does not exist, or the token cannot see it."""
+
+    advice: str | None = None  # how to log in, if there was no token
+
+
+class Forbidden(TrackerError):
+    """It exists, but may not be read."""
+
+
+class Invalid(TrackerError):
+    """The tracker does not accept an argument, such as a cursor."""
+
+
+class Unavailable(TrackerError):
+    """A failure that may pass, or that a smaller request may avoid. A write may still have taken effect."""
+
+
+class RateLimited(TrackerError):
+    """The request was refused and had no effect."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        super().__init__(
+            say("{host} keeps refusing requests as too many; try again in an hour.", host=response.url.host)
+        )
+        self.seconds = _named_wait(response.headers)
+
+
+_KINDS: dict[int, type[TrackerError]] = {403: Forbidden, 404: Missing, 408: Unavailable, 410: Missing, 422: Invalid}
+
+
+@dataclass(frozen=True)
+class Login:
+    token: str = field(repr=False)
+    source: str  # where it came from, for messages
+    header: str = "Authorization"
+    scheme: str = "Bearer "
+    user: Mapping[str, str] = field(default_factory=dict)  # further headers
+
+
+def _named_wait(headers: httpx.Headers) -> float | None:
+    with suppress(KeyError, ValueError):
+        return int(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        if headers["x-ratelimit-remaining"] == "0":
+            # The reset is on the server's clock, which ours may not match.
+            now = parsedate_to_datetime(headers["date"]).timestamp() if "date" in headers else time.time()
+            return int(headers["x-ratelimit-reset"]) - now + 1
+    return None
+
+
+def pause(seconds: float) -> None:
+    """All waiting goes through here, so that tests can skip it."""
+    time.sleep(seconds)
+
+
+class Client:
+    """Sends to the origins of `urls` and nowhere else. `advice` says how to log in there."""
+
+    accept = "application/json"
+
+    def __init__(
+        self, name: str, urls: Iterable[str], login: Login | None, advice: str, progress: Progress = no_progress
+    ) -> None:
+        self.name, self.advice = name, advice
+        self.hourly_limit: int | None = None
+        self.spacing = 0.0  # the least seconds from one request's start to the next's
+        self.before_long_wait: Callable[[], object] = lambda: None
+        self._login = login
+        self._progress = progress
+        self._origins = set(map(origin_of, urls))
+        self._was_reached = False
+        self._last_start = -math.inf
+        headers = {"Accept": self.accept, "User-Agent": "issue-kb"}
+        if login:
+            # Otherwise the HTTP library would refuse the header, and quote it in its error.
+            if not all("!" <= character <= "~" for character in "".join([login.token, *login.user.values()])):
+                raise TrackerError(
+                    say("The token in {source} has spaces or odd characters; copy it again.", source=login.source)
+                )
+            headers |= {login.header: login.scheme + login.token, **login.user}
+        try:
+            self._http = httpx.Client(headers=headers, timeout=TIMEOUT_SECONDS)
+        except (ValueError, ImportError, OSError, httpx.InvalidURL) as error:
+            raise TrackerError(
+                say(
+                    "The proxy or certificate settings cannot be used ({error}); check HTTPS_PROXY, "
+                    "ALL_PROXY and SSL_CERT_FILE (a SOCKS proxy needs `pip install socksio`).",
+                    error=type(error).__name__,
+                )
+            ) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._http.close()
+
+    @property
+    def has_token(self) -> bool:
+        return self._login is not None
+
+    def quote(self, text: object) -> str:
+        """A server's words for the middle of a sentence, without the token should they echo it."""
+        return one_line(str(text).replace(self._login.token, "***") if self._login else str(text), 200).rstrip(".")
+
+    def send(self, url: str | httpx.URL, body: Mapping[str, Any] | None = None) -> tuple[Any, httpx.Response]:
+        """One GET, or one POST of `body`, with no second try. Returns the JSON and the response."""
+        for _ in range(MAX_REDIRECTS):
+            response = self._exchange(url, body)
+            if not response.has_redirect_location:
+                break
+            url = response.url.join(response.headers["location"])
+        if (limit := response.headers.get("x-ratelimit-limit", "")).isdecimal():
+            self.hourly_limit = int(limit)
+        try:
+            value = response.json()
+        except (ValueError, RecursionError):
+            value = None
+        if not response.is_success:
+            raise self._refusal(response, value.get("message", "") if isinstance(value, dict) else "")
+        if not isinstance(value, dict | list):
+            raise Unavailable(
+                say("{host} did not answer with JSON; check the address and any proxy's login.", host=self.name)
+            )
+        return value, response
+
+    def _exchange(self, url: str | httpx.URL, body: Mapping[str, Any] | None) -> httpx.Response:
+        if (origin := origin_of(str(url))) not in self._origins:
+            raise TrackerError(
+                say(
+                    "{host} pointed to another host, {origin}, which kb does not follow; "
+                    "if it has moved there, give its new URL.",
+                    host=self.name,
+                    origin=self.quote(origin),
+                )
+            )
+        if (early := self._last_start + self.spacing - time.monotonic()) > 0:
+            pause(early)
+        self._last_start = time.monotonic()
+        try:
+            response = self._http.request("GET" if body is None else "POST", url, json=body)
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            # A host that never answered is a wrong address or no network, which retrying will not mend.
+            never_answered = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
+            kind = TrackerError if never_answered and not self._was_reached else Unavailable
+            raise kind(
+                say(
+                    "Cannot reach {host} ({error}); check the network and HTTPS_PROXY, then run the command again.",
+                    host=self.name,
+                    error=self.quote(error) or type(error).__name__,
+                )
+            ) from None
+        self._was_reached = True
+        return response
+
+    def _refusal(self, response: httpx.Response, message: object) -> TrackerError:
+        status = response.status_code
+        # Gitee says so in plain text, not in JSON.
+        is_limit = _named_wait(response.headers) is not None or "rate limit" in str(message or response.text).lower()
+        if status == 429 or (status == 403 and is_limit):
+            return RateLimited(response)
+        if status == 401 and self._login:
+            source = self._login.source
+            return TrackerError(
+                say("{host} rejected the token in {source}; replace it with a new one.", host=self.name, source=source)
+            )
+        kind = Unavailable if status >= 500 else _KINDS.get(status, TrackerError)
+        advice = self.advice
+        if kind in (Unavailable, Invalid):
+            advice = say("run the command again later")
+        elif self._login:
+            advice = say("check what the token in {source} may access", source=self._login.source)
+        reason = self.quote(message) or response.reason_phrase
+        error = kind(
+            say(
+                "{host} answered {status} ({reason}); {advice}.",
+                host=self.name,
+                status=status,
+                reason=reason,
+                advice=advice,
+            )
+        )
+        if isinstance(error, Missing) and not self._login:
+            error.advice = advice
+        return error
+
+    def patiently(self, attempt: Callable[[], _Result], shrink: Callable[[], bool] | None = None) -> _Result:
+        """Repeat a read through rate limits and passing failures. `shrink` makes it smaller, and says if it could."""
+        pauses = iter(RETRY_PAUSES)
+        while True:
+            try:
+                return self.within_limits(attempt)
+            except Unavailable as error:
+                seconds = RETRY_PAUSES[0] if shrink and shrink() else next(pauses, None)
+                if seconds is None:
+                    raise
+                log.debug("Trying again in %d s: %s", seconds, error)
+                pause(seconds)
+
+    def within_limits(self, attempt: Callable[[], _Result]) -> _Result:
+        """Wait out rate limits. This is safe for a write, since a refused request did nothing."""
+        for refusals in range(MAX_WAITS):
+            try:
+                return attempt()
+            except RateLimited as limit:
+                seconds = SECONDARY_WAIT_SECONDS * 2**refusals if limit.seconds is None else limit.seconds
+                self._count_down(math.ceil(min(max(seconds, 1), LONGEST_WAIT_SECONDS)))
+        return attempt()
+
+    def _count_down(self, seconds: int) -> None:
+        wait = "{}:{:02}".format(*divmod(seconds, 60))
+        log.warning(say("Reached the rate limit of {host}; going on in {wait}.", host=self.name, wait=wait))
+        start = time.monotonic()
+        if seconds >= LONG_WAIT_SECONDS:
+            self.before_long_wait()
+        stage = say("Waiting for the rate limit of {host}", host=self.name)
+        for done in range(int(time.monotonic() - start), seconds):
+            self._progress(stage, done, seconds)
+            pause(1)
+        self._progress(stage, seconds, seconds)
+
+    def get(self, url: str | httpx.URL) -> Any:
+        return self.patiently(lambda: self.send(url))[0]
+
+    def send_for_list(self, url: str | httpx.URL) -> tuple[list[Any], httpx.Response]:
+        items, response = self.send(url)
+        if not isinstance(items, list):
+            raise Unavailable(say("{host} did not answer with a list; check the address.", host=self.name))
+        return items, response
+
+    def get_all(self, url: str) -> list[Any]:
+        """Every item of a REST list."""
+        size = PageSize(REST_PAGE_SIZE)
+        items: list[Any] = []
+        link: str | None = None
+
+        def next_page() -> tuple[list[Any], str | None]:
+            return self.page(link or httpx.URL(url, params={"per_page": size.value}))
+
+        def start_over_smaller() -> bool:
+            nonlocal link
+            if shrank := size.shrink():
+                link = None  # its page number counts pages of the old size
+                items.clear()
+            return shrank
+
+        while True:
+            more, link = self.patiently(next_page, start_over_smaller)
+            items += more
+            if link is None:
+                return items
+
+    def page(self, url: str | httpx.URL) -> tuple[list[Any], str | None]:
+        """One try at a page of a REST list: its items, and the address of the next."""
+        items, response = self.send_for_list(url)
+        link = response.links.get("next", {}).get("url")
+        return items, link and str(response.url.join(link))

@@ -1,0 +1,191 @@
+"""Trackers whose issues and comments come in two lists: GitHub without a token, and Gitee."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import httpx
+
+from kb.display.catalogue import say
+from kb.sources.trackers.client import Missing, Unavailable
+from kb.sources.trackers.paging import REST_PAGE_SIZE, Page, PageSize, Position, utc_text
+from kb.sources.trackers.tracker import Tracker
+from kb.threads import Comment, Thread
+
+log = logging.getLogger(__name__)
+
+Item = Mapping[str, Any]
+
+_OLDEST_CHANGE_FIRST = {"sort": "updated", "direction": "asc"}
+_NEWEST_FIRST = {"sort": "created", "direction": "desc"}
+
+
+class IssueLists(Tracker):
+    """Reads comments from the repository's one list of them: a request for a hundred, not one for each issue."""
+
+    comments_move_their_issue = True  # whether a new comment is known to change its issue's update time
+
+    def __init__(self, issues_url: str) -> None:
+        self._issues = issues_url
+        self._size = PageSize(REST_PAGE_SIZE)
+        self.lists_comments = True  # until that list has failed for good
+
+    @abstractmethod
+    def _thread_from(self, issue: Item) -> Thread: ...
+
+    @abstractmethod
+    def _comment_from(self, comment: Item, number: str) -> Comment: ...
+
+    @abstractmethod
+    def _issue_of(self, comment: Item) -> str | None:
+        """The number of the issue that a listed comment belongs to. None for a pull request's."""
+
+    def _since(self, time: str) -> str:
+        return time
+
+    def changes(self, kind: str, position: Position) -> Iterator[Page]:
+        while kind == "issue" or self.lists_comments:
+            if kind == "issue":
+                items, link, position = self._issue_page(_OLDEST_CHANGE_FIRST, position)
+            elif page := self._comment_page(position):
+                items, link = page
+            else:
+                return
+            since = position.since
+            position = position.advanced([utc_text(item["updated_at"]) for item in items], link)
+            if link and "after" not in httpx.URL(link).params and position.newest != since:
+                # Numbered pages shift when an item is edited, and end at 30,000 items, so ask anew by time.
+                position = position.advanced((), None)
+            yield replace(self._issues_in(items) if kind == "issue" else self._comments_in(items), position=position)
+            if link is None:
+                return
+
+    def latest(self, kind: str, since: str | None, limit: int) -> Iterator[Page]:
+        if kind == "issue":
+            yield from self.history(Position(since), "latest", limit)
+
+    def history(self, position: Position, walk: str, limit: int | None = None) -> Iterator[Page]:
+        """The issues from the newest back, each with its comments. The last position has where `changes` take over.
+
+        Comments are no older than their issue, so each page of issues needs only one more stretch of the comment list.
+        Those in it that belong to older issues wait in the store, under the name of the `walk`.
+        """
+        while True:
+            items, link, position = self._issue_page(_NEWEST_FIRST, position)
+            # Whatever changes after this page was sent has a later time than any on it.
+            newest = position.newest or max((utc_text(item["updated_at"]) for item in items), default=position.since)
+            position = replace(position, newest=newest)
+            page = self._issues_in(items)
+            threads = page.threads[:limit]
+            wanting = [thread for thread in threads if thread.comment_count and not self._is_held(thread)]
+            if ready := [thread for thread in threads if not thread.comment_count or self._is_held(thread)]:
+                yield Page(position=position, threads=ready)
+            start = max(position.since or "", min((utc_text(each.created_at) for each in wanting), default=""))
+            for whole in self._completed(wanting, start, position.until, walk) if wanting else ():
+                yield replace(whole, position=position)
+            limit = limit and limit - len(threads)
+            link = link if limit != 0 else None
+            position = replace(position, after=link, until=start if wanting else position.until)
+            if link is None:
+                self._mirror.drop_waiting(walk)
+            yield Page(position=position, skipped=page.skipped, is_last=link is None)
+            if link is None:
+                return
+
+    def _is_held(self, thread: Thread) -> bool:
+        held = self._mirror.known(thread.number)
+        return bool(held and (held.updated_at, len(held.comments)) == (thread.updated_at, thread.comment_count))
+
+    def _completed(self, threads: list[Thread], start: str, until: str | None, walk: str) -> Iterator[Page]:
+        """The threads as they get all their comments: from the list between two times, or else one by one."""
+        wanting = {str(thread.number): thread for thread in threads}
+        found = {number: self._mirror.waiting(walk, number) for number in wanting}
+        # Most of a stretch may belong to other threads; past this many pages, asking issue by issue is the better bet.
+        stretch = islice(self.changes("comment", Position(start)), len(threads) // 2 + 1)
+        for listed in stretch:
+            self._mirror.add_waiting(walk, {n: comments for n, comments in listed.comments.items() if n not in found})
+            page = Page()
+            for number, thread in list(wanting.items()):
+                found[number] |= {comment.id: comment for comment in listed.comments.get(number, ())}
+                if len(found[number]) == thread.comment_count:
+                    comments = sorted(found[number].values(), key=lambda each: (each.created_at, int(each.id or 0)))
+                    with page.unless_too_large():
+                        page.threads.append(replace(wanting.pop(number), comments=comments))
+            yield page
+            if until and (listed.position.newest or "") >= until:
+                break
+        for thread in wanting.values():
+            page = Page()
+            with page.unless_too_large():
+                page.threads += filter(None, [self.with_comments(thread)])
+            yield page
+
+    def thread(self, kind: str, number: str) -> Thread | None:
+        try:
+            thread = self._thread_from(self.client.get(f"{self._issues}/{number}"))
+        except Missing:
+            return None
+        was_transferred = thread.id.lower() != f"{self.about.name}#{number}".lower()
+        return None if was_transferred else self.with_comments(thread)
+
+    def with_comments(self, thread: Thread) -> Thread | None:
+        try:
+            items = self.client.get_all(f"{self._issues}/{thread.number}/comments")
+        except Missing:
+            return None
+        unique = {item["id"]: self._comment_from(item, str(thread.number)) for item in items}
+        return replace(thread, comments=list(unique.values()), comment_count=len(unique))
+
+    def _first_page(self, url: str, query: Mapping[str, str], since: str | None, size: int) -> httpx.URL:
+        return httpx.URL(url, params={**query, **({"since": self._since(since)} if since else {}), "per_page": size})
+
+    def _issue_page(self, order: Mapping[str, str], position: Position) -> tuple[list[Any], str | None, Position]:
+        """A page's items, the link to the next, and the position that they were asked for from."""
+
+        def attempt() -> tuple[list[Any], str | None]:
+            url = self._first_page(self._issues, {"state": "all", **order}, position.since, self._size.value)
+            if position.after and "after" in (link := httpx.URL(position.after)).params:
+                return self.client.page(link.copy_set_param("per_page", self._size.value))
+            return self.client.page(position.after or url)
+
+        def shrink() -> bool:
+            nonlocal position
+            if position.after and "after" not in httpx.URL(position.after).params:  # a page's number fixes its size
+                if order is _NEWEST_FIRST:
+                    return False
+                position = position.advanced((), None)
+            return self._size.shrink()
+
+        items, link = self.client.patiently(attempt, shrink)
+        self._size.succeeded()
+        return items, link, position
+
+    def _comment_page(self, position: Position) -> tuple[list[Any], str | None] | None:
+        """None if the list keeps failing, as GitHub's does for old times in some large repositories."""
+        url = self._first_page(f"{self._issues}/comments", _OLDEST_CHANGE_FIRST, position.since, REST_PAGE_SIZE)
+        with suppress(Unavailable, Missing):
+            return self.client.patiently(lambda: self.client.page(position.after or url))
+        self.lists_comments = False
+        log.warning(say("The list of comments of {name} fails; asking issue by issue instead.", name=self.about.name))
+        return None
+
+    def _issues_in(self, items: list[Any]) -> Page:
+        page = Page()
+        for item in items:
+            if item.get("pull_request"):
+                page.skipped["pull request"] += 1
+            else:
+                with page.unless_too_large():
+                    page.threads.append(self._thread_from(item))
+        return page
+
+    def _comments_in(self, items: list[Any]) -> Page:
+        page = Page()
+        for item in items:
+            if number := self._issue_of(item):
+                page.comments.setdefault(number, []).append(self._comment_from(item, number))
+        return page

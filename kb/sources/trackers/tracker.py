@@ -1,0 +1,47 @@
+"""What a sync needs of a service that holds threads."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kb.sources.trackers.client import Client
+from kb.sources.trackers.mirror import Mirror
+from kb.sources.trackers.paging import Page, Position
+from kb.threads import Thread
+
+
+@dataclass(frozen=True, kw_only=True)
+class About:
+    """A repository or a forum, as its host describes it today."""
+
+    name: str  # the `repo` of its threads
+    url: str  # under which their addresses lie
+    id: int | None = None  # stays through a rename
+
+
+class Tracker(ABC):
+    """One repository or forum. Making one asks its host about it, and raises `Missing` if it is not there."""
+
+    api: str  # names its cursor, since the APIs of one host may bring different things
+    about: About
+    lists: list[str]  # the kinds of thread that it has, and "comment" if those come apart from them
+    client: Client
+    number_form = re.compile(r"\d+")
+    knows_duplicates = False  # whether a thread that comes without a duplicate mark has none
+
+    def begin(self, mirror: Mirror, *, is_first: bool) -> None:
+        """Called before any list is read. What `mirror` holds need not be fetched again."""
+        self._mirror = mirror
+
+    @abstractmethod
+    def changes(self, kind: str, position: Position) -> Iterator[Page]:
+        """One of `lists`, from a position to its end."""
+
+    @abstractmethod
+    def latest(self, kind: str, since: str | None, limit: int) -> Iterator[Page]:
+        """The newest threads of one of `lists`, each with its comments."""
+
+    @abstractmethod
+    def thread(self, kind: str, number: str) -> Thread | None:
+        """One whole thread, or None if it is gone."""
