@@ -96,11 +96,19 @@ class KnowledgeBase:
         explain: bool = False,
         live: bool | None = None,
     ) -> Hits:
-        """The threads with the same problem as `text`, best first, each with its answer if it has one."""
+        """The threads with the same problem as `text`, best first, each with its answer if it has one.
+
+        `live` also asks GitHub's issue search, which sends it the error. None leaves that to the home's setting.
+        """
+        from kb.live.suggesting import with_suggestion
         from kb.ranking.request import Request
 
         request = Request.checked(text, k, repos, labels, since, before, exclude, resolved_only, explain)
-        return self._ready().search(request)
+        if self.home.settings().live if live is None else live:
+            from kb.live.searching import search_live
+
+            return search_live(self.home, self._store, request, self._ready().search)
+        return with_suggestion(self._ready().search(request), self.home, self._store, request)
 
     async def asearch(
         self,
@@ -234,13 +242,23 @@ class KnowledgeBase:
         since: datetime | str | None = None,
         limit: int | None = None,
         full: bool = False,
+        index_early: bool = False,
         progress: Progress = no_progress,
     ) -> ImportReport:
-        """Fetch a repository and follow it, or fetch all that are followed; `build` then makes them searchable."""
+        """Fetch a repository and follow it, or fetch all that are followed; `build` then makes them searchable.
+
+        With `index_early`, a long sync indexes the keywords of what has arrived as it goes.
+        """
         from kb.sources.trackers import sync
 
+        meanwhile = self._index_keywords if index_early else lambda: None
         with self.home.writing():
-            return sync(self.home, self._store, repo, since=since, limit=limit, full=full, progress=progress)
+            return sync(self.home, self._store, repo, since, limit, full, progress, meanwhile)
+
+    def _index_keywords(self) -> None:
+        from kb.indexing.build import BuildOptions, build
+
+        build(self.home, self._store, BuildOptions(vectors=False), ImportReport(), no_progress)
 
     def remove(self, ref: str) -> int:
         """Take a thread or a repository out, and stop following it. Returns how many threads went."""

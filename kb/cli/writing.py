@@ -94,7 +94,9 @@ def sync(
         try:
             for repo in repos or [""]:
                 with showing_progress() as progress:
-                    report = base.sync(repo or None, since=since, limit=limit, full=full, progress=progress)
+                    report = base.sync(
+                        repo or None, since=since, limit=limit, full=full, index_early=not no_index, progress=progress
+                    )
                 _print_report(repo or say("Followed repositories"), report)
                 failed += report.skipped[FAILED_REPOSITORY]
         except KbError:

@@ -37,8 +37,7 @@ def search_live(home: Home, store: Store, request: Request, search: Search) -> H
     else:
         hits = _search_both(store, threads, request, search)
         notes.append(problem)
-    if not any(hit.confident for hit in hits):
-        hits = with_suggestion(hits, home, store, request, was_live=True)
+    hits = with_suggestion(hits, home, store, request, was_live=True)
     return replace(hits, notes=(*notes, *hits.notes))
 
 

@@ -13,7 +13,7 @@ from kb.results import Hits, Note
 from kb.store import Store
 
 KEPT = "live"  # the store's record, by repository, of how many threads live searches have added
-FIRST_LOOK = 500  # issues, which fit in one hour's requests without a token
+FIRST_LOOK = 500  # issues: a large repository takes hours to fetch whole
 
 
 def _holds(store: Store, repo: str) -> bool:
@@ -31,8 +31,10 @@ def _home_option(home: Home) -> str:
 
 
 def with_suggestion(hits: Hits, home: Home, store: Store, request: Request, *, was_live: bool = False) -> Hits:
-    """`hits`, with a note if the query involves projects that the home lacks."""
-    lacking = [] if request.repos else [repo for repo in projects_in(request.text) if not _holds(store, repo)]
+    """`hits`, with a note if none is confident and the query involves projects that the home lacks."""
+    if request.repos or any(hit.confident for hit in hits):
+        return hits
+    lacking = [repo for repo in projects_in(request.text) if not _holds(store, repo)]
     followed = {to_repo(entry).lower() for entry in home.settings().repos} if lacking else ()
     if not (repos := [repo for repo in lacking if repo.lower() not in followed]):
         return hits

@@ -82,13 +82,16 @@ def _page(text: str, page: int) -> str:
 def mcp_server(home: Home) -> MCPServer[None]:
     @cache  # at the first call, so that a home that is filled later needs no restart
     def opened() -> KnowledgeBase:
-        return KnowledgeBase.open(home.path)
+        return KnowledgeBase.open(home.path, create=True)
 
     @contextmanager
-    def using_base() -> Iterator[KnowledgeBase]:
-        if not home.store_file.exists():
-            raise ToolError(f"The home {home.path} is empty; fill it with `kb sync OWNER/REPO` or `kb import PATH`.")
+    def using_base(live: bool | None = False) -> Iterator[KnowledgeBase]:
         try:
+            if not (home.store_file.exists() or (home.settings().live if live is None else live)):
+                raise ToolError(
+                    f"The home {home.path} is empty; fill it with `kb sync OWNER/REPO` or `kb import PATH`, "
+                    "or search with live."
+                )
             yield opened()
         except KbError as error:
             raise ToolError(one_line(str(error))) from None
@@ -102,20 +105,23 @@ def mcp_server(home: Home) -> MCPServer[None]:
     server = MCPServer(
         "kb", instructions=INSTRUCTIONS, version=version("issue-kb"), log_level="WARNING", lifespan=lifespan
     )
-    tool = server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False), structured_output=False)
 
-    @tool
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=True), structured_output=False)
     def search_error(
         text: Annotated[str, Field(description="The error, traceback or whole log, unedited; or a question.")],
         k: Annotated[int, Field(ge=1, le=MAX_HITS, description="How many hits.")] = 3,
         repos: Annotated[list[str] | None, Field(description="Only these repositories, as owner/repo.")] = None,
         include_open: Annotated[bool, Field(description="Also open issues that have no answer.")] = False,
+        live: Annotated[
+            bool | None,
+            Field(description="Also search GitHub, which sends it the error. Only if the user agrees."),
+        ] = None,
     ) -> str:
         """Find resolved issues with the same problem, each with the comment that solved it. English or Chinese."""
-        with using_base() as base:
-            return _hits_text(base.search(text, k=k, repos=repos or (), resolved_only=not include_open))
+        with using_base(live) as base:
+            return _hits_text(base.search(text, k=k, repos=repos or (), resolved_only=not include_open, live=live))
 
-    @tool
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False), structured_output=False)
     def read_thread(
         id: Annotated[str, Field(description="An id from search_error, or an issue's URL.")],
         page: Annotated[int, Field(ge=1, description="Long threads come in pages.")] = 1,

@@ -12,11 +12,7 @@ def github(monkeypatch):
     with GitHub() as server:
         for name, value in server.environment(token=False).items():
             monkeypatch.setenv(name, value)
-
-        def pause(seconds):
-            server.skew += seconds
-
-        monkeypatch.setattr("kb.sources.trackers.client.pause", pause)
+        monkeypatch.setattr("kb.sources.trackers.client.pause", server.wait)
         yield server
 
 

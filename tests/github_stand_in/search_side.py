@@ -27,14 +27,10 @@ def _words(text):
 
 def _created(thread, value):
     day = iso(thread.created)[:10]
-    first, last = (
-        (value.split("..") * 2)[:2]
-        if value[0] not in "<>"
-        else (value[2:], "9")
-        if value[0] == ">"
-        else ("", value[2:])
-    )
-    return first <= day <= last
+    if value.startswith((">=", "<=")):
+        return day >= value[2:] if value[0] == ">" else day <= value[2:]
+    first, _, last = value.partition("..")
+    return first <= day <= (last or first)
 
 
 _QUALIFIERS = {

@@ -1,50 +1,21 @@
 """The stand-in's HTTP side: routes, tokens, rate limits and planted faults."""
 
-import json
 import re
-import threading
-import time
-from contextlib import suppress
-from dataclasses import dataclass, field
-from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
+
+from stand_ins import TOKEN, Reply, StandIn
 
 from github_stand_in import graphql_side, rest_side, search_side
 from github_stand_in.model import Repo
 
-TOKEN = "stand-in-token-5b1e"
-
 _ROUTE = re.compile(r"/api/v3/repos/([^/]+/[^/]+)((?:/issues(?:/(\d+))?(/comments)?)?)")
 
 
-@dataclass
-class Request:
-    method: str
-    url: str
-    path: str
-    query: dict
-    json: dict
-    authorization: str | None
-
-    @property
-    def size(self):
-        """How many items it asks for."""
-        return int(self.query.get("per_page") or self.json.get("variables", {}).get("first") or 1)
-
-
-@dataclass
-class Reply:
-    status: int  # 0 drops the connection
-    body: object = None
-    headers: dict = field(default_factory=dict)
-
-
-class GitHub:
+class GitHub(StandIn):
     """Laid out as an Enterprise Server: /api/v3 and /api/graphql. It also serves as an HTTP proxy to itself."""
 
     def __init__(self):
-        self.repos, self.requests = {}, []
+        super().__init__()
+        self.repos = {}
         self.hourly_limit = None
         self.points = 0  # spent in all
         self.max_listed = 30_000
@@ -54,22 +25,7 @@ class GitHub:
         self.forbids = set()  # kinds of thread that the token may not list
         self.broken = set()  # threads that GraphQL fails on
         self.search = search_side.Search(self)
-        self._searches = []  # their times
-        self.before_request = lambda request: None
-        self.skew = 0  # seconds that its clock is ahead of ours; a test adds to it in place of sleeping
-        self._faults, self._used, self._reset = [], 0, 0
-        self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.github = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self._server.shutdown()
-        self._server.server_close()
+        self._used = self._reset = 0
 
     def environment(self, token=True):
         """The variables that point kb here."""
@@ -79,42 +35,19 @@ class GitHub:
         self.repos[name.lower()] = Repo(self, name)
         return self.repos[name.lower()]
 
-    def fail(self, reply, *, times=1, skip=0, method=None, takes_effect=False):
-        """Answer `times` requests with `reply`, after letting `skip` pass."""
-        self._faults.append({"reply": reply, "times": times, "skip": skip, "method": method, "acts": takes_effect})
-
-    def heal(self):
-        self._faults.clear()
-
-    def now(self):
-        return time.time() + self.skew
-
-    def answer(self, request):
-        with self._lock:
-            self.requests.append(request)
-            self.before_request(request)
-            for fault in self._faults:
-                if fault["times"] and fault["method"] in (None, request.method):
-                    fault["skip"] -= 1
-                    if fault["skip"] < 0:
-                        fault["times"] -= 1
-                        if fault["acts"]:
-                            self._route(request)
-                        return fault["reply"]
-            if request.authorization not in (None, f"Bearer {TOKEN}"):
-                return Reply(401, {"message": "Bad credentials"})
-            if request.path == "/api/v3/search/issues":
-                return self._search(request)
-            return self._metered(request) if self.hourly_limit else self._route(request)
+    def reply(self, request):
+        if request.authorization not in (None, f"Bearer {TOKEN}"):
+            return Reply(401, {"message": "Bad credentials"})
+        if request.path == "/api/v3/search/issues":
+            return self._search(request)
+        return self._metered(request) if self.hourly_limit else self._route(request)
 
     def _search(self, request):
         """Searches have a limit of their own."""
         has_token = bool(request.authorization)
-        self._searches = [time for time in self._searches if time > self.now() - 60]
-        if len(self._searches) >= search_side.PER_MINUTE[has_token]:
-            headers = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(self._searches[0]) + 60}
+        if seconds := self.wait_needed(search_side.PER_MINUTE[has_token]):
+            headers = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(self.now()) + seconds}
             return Reply(403, {"message": "API rate limit exceeded."}, headers)
-        self._searches.append(self.now())
         try:
             return Reply(200, self.search.answer(request.query, has_token))
         except search_side.Refused as refusal:
@@ -174,36 +107,3 @@ class GitHub:
         else:
             page = rest_side.list_issues(repo, url, request.query)
         return Reply(200, *page) if page else Reply(422, {"message": "Pagination is limited for this resource."})
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self):
-        with suppress(ConnectionError):  # a client that was killed
-            super().handle()
-
-    def do_GET(self):
-        github, parts = self.server.github, urlsplit(self.path)
-        length = int(self.headers.get("Content-Length", 0))
-        if len(sent := self.rfile.read(length)) < length:
-            raise ConnectionError
-        url = self.path if parts.scheme else f"http://{self.headers['Host']}{self.path}"
-        query, token = dict(parse_qsl(parts.query)), self.headers["Authorization"]
-        reply = github.answer(Request(self.command, url, parts.path, query, json.loads(sent or "{}"), token))
-        if not reply.status:
-            self.close_connection = True
-            return
-        body = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
-        self.send_response_only(reply.status)
-        for name, value in {
-            "Date": formatdate(github.now(), usegmt=True),
-            "Content-Length": len(body),
-            **reply.headers,
-        }.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    do_POST = do_GET

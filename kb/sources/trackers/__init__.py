@@ -17,17 +17,16 @@ def sync(
     home: Home,
     store: Store,
     repo: str | None,
-    *,
     since: datetime | str | None,
     limit: int | None,
     full: bool,
     progress: Progress,
-    while_waiting: Callable[[], object] = lambda: None,
+    meanwhile: Callable[[], object],
 ) -> ImportReport:
     """Fetch and follow one repository, or fetch all that are followed. The caller holds the home's writer lock.
 
     One failing repository does not stop the others: it is named in the report's problems. If all fail, this raises.
-    `while_waiting` is called as a long wait for a rate limit begins, with all that has arrived stored.
+    `meanwhile` is called before a long wait for a rate limit and once a minute, with all that has arrived stored.
     """
     from kb.sources.trackers.client import TrackerError
     from kb.sources.trackers.syncing import Scope, sync_place
@@ -39,7 +38,7 @@ def sync(
     report = ImportReport()
     for ref in refs:
         try:
-            sync_place(home, store, ref, scope, report, progress, while_waiting)
+            sync_place(home, store, ref, scope, report, progress, meanwhile)
         except (TrackerError, InputError) as error:
             if len(refs) == 1:
                 raise

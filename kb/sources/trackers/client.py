@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 30.0  # GitHub gives up on a request after 10
 RETRY_PAUSES = (1, 2, 4, 8)
 SECONDARY_WAIT_SECONDS = 60  # GitHub's advice where it names no time; doubled on each refusal
-LONG_WAIT_SECONDS = 120  # from here on, a wait is worth using for other work
+LONG_SECONDS = 60  # from here on, a wait or a run of requests makes room for other work
 LONGEST_WAIT_SECONDS = 3700  # limits are hourly, so a longer wait is a wrong clock
 MAX_WAITS = 8  # refusals of one request in a row; more means a block, not a limit
 MAX_REDIRECTS = 5
@@ -102,12 +102,12 @@ class Client:
         self.name, self.advice = name, advice
         self.hourly_limit: int | None = None
         self.spacing = 0.0  # the least seconds from one request's start to the next's
-        self.before_long_wait: Callable[[], object] = lambda: None
+        self.meanwhile: Callable[[], object] = lambda: None  # other work, for long waits and long runs
         self._login = login
         self._progress = progress
         self._origins = set(map(origin_of, urls))
         self._was_reached = False
-        self._last_start = -math.inf
+        self._last_start, self._last_break = -math.inf, time.monotonic()
         headers = {"Accept": self.accept, "User-Agent": "issue-kb"}
         if login:
             # Otherwise the HTTP library would refuse the header, and quote it in its error.
@@ -224,6 +224,8 @@ class Client:
 
     def patiently(self, attempt: Callable[[], _Result], shrink: Callable[[], bool] | None = None) -> _Result:
         """Repeat a read through rate limits and passing failures. `shrink` makes it smaller, and says if it could."""
+        if time.monotonic() - self._last_break >= LONG_SECONDS:
+            self._take_break()
         pauses = iter(RETRY_PAUSES)
         while True:
             try:
@@ -245,12 +247,16 @@ class Client:
                 self._count_down(math.ceil(min(max(seconds, 1), LONGEST_WAIT_SECONDS)))
         return attempt()
 
+    def _take_break(self) -> None:
+        self.meanwhile()
+        self._last_break = time.monotonic()
+
     def _count_down(self, seconds: int) -> None:
         wait = "{}:{:02}".format(*divmod(seconds, 60))
         log.warning(say("Reached the rate limit of {host}; going on in {wait}.", host=self.name, wait=wait))
         start = time.monotonic()
-        if seconds >= LONG_WAIT_SECONDS:
-            self.before_long_wait()
+        if seconds >= LONG_SECONDS:
+            self._take_break()
         stage = say("Waiting for the rate limit of {host}", host=self.name)
         for done in range(int(time.monotonic() - start), seconds):
             self._progress(stage, done, seconds)

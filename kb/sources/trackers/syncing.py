@@ -47,12 +47,12 @@ def sync_place(
     scope: Scope,
     report: ImportReport,
     progress: Progress,
-    while_waiting: Callable[[], object],
+    meanwhile: Callable[[], object],
 ) -> None:
     """Adds to `report` even when it raises, since the pages before a failure are kept."""
     asked = Place.parse(ref)
     with connected(asked, progress) as tracker:
-        tracker.client.before_long_wait = while_waiting
+        tracker.client.meanwhile = meanwhile
         place = asked.renamed(tracker.about.name)
         mirror = Mirror(store, place.name, tracker.about.url)
         with store.transaction():
