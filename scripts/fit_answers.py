@@ -1,158 +1,123 @@
-"""Fit the answer picker, and score it cross-validated and with each project left out.
+"""Fit the answer picker, and score it on threads that it was not fitted on.
 
-    python scripts/fit_answers.py DATA [--write] [--time]
+    python scripts/fit_answers.py DATA [--write] [--left-out]
 
-DATA holds corpora/PROJECT.jsonl.gz and tasks/PROJECT-answers.jsonl. The model-labelled threads of answer_labels.jsonl
-are fitted on as well and scored apart. --write replaces kb/answers/weights.json; --time also resolves every thread.
+DATA holds corpora/PROJECT.jsonl.gz and tasks/PROJECT-answers.jsonl. The fit uses the labels in answer_labels/, the
+threads of answer_examples.py, and four fifths of the Q&A site's task. All other tasks are only scored.
+--write replaces kb/answers/weights.npz. --left-out also fits without each project in turn.
 """
 
 import argparse
+import gzip
 import json
 import tempfile
-import time
 import zlib
-from dataclasses import dataclass
+from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
-from scipy.optimize import minimize
+from answer_examples import written_threads
+from answer_fitting import FORUM, WRITTEN, Example, fit, save
 
-from kb import KnowledgeBase, Thread
+from kb import KnowledgeBase
 from kb.answers import resolve
-from kb.answers.conversation import turns_of
-from kb.answers.features import choices
-from kb.answers.picker import WEIGHTS_FILE
-from kb.evaluation.answers import AnswerResult, AnswerScores
+from kb.answers.model import WEIGHTS_FILE
 
-EXTRA_LABELS = Path(__file__).with_name("answer_labels.jsonl")
-FOLDS = 10
-STRENGTH = 3.0  # how hard a weight is pulled towards its prior
-
-# A weight keeps the sign given here and is pulled towards its value, so that a few hundred threads cannot teach a
-# quirk. Reactions are almost absent from the labelled threads: their weights are the prior more than a fit.
-FOR = """
-    substance helpful on_topic code link change version tested fix done found you asker_solved
-    asker_tells_how maintainer closer at_closing to_asker confirmed thanked seconded first_offer first_in_discussion
-    asker_next on_demand none_open none_asker_silent none_insider none_proposal none_duplicate none_catch_all
-    none_triage
-"""
-AGAINST = """
-    plain log fails me_too request opinion catch_all duplicate triage asker asker_asks asker_thanks housekeeping asks
-    turns_before late to_others disputed turns_after still_unsolved none_asker_pleased none_question
-"""
-PRIORS = dict.fromkeys(FOR.split(), 0.5) | dict.fromkeys(AGAINST.split(), -0.5)
-PRIORS |= {"none": 0.0, "tells_asker": 1.5, "confirmed": 1.5, "liked": 1.5, "disliked": -1.5}
-
-
-@dataclass
-class Example:
-    project: str
-    source: str  # "tasks" or "extra"
-    thread: Thread
-    answers: tuple[str, ...]
-
-    def __post_init__(self):
-        options = choices(self.thread, turns_of(self.thread))
-        assert all(option.features.keys() <= PRIORS.keys() for option in options), "a feature has no prior"
-        self.rows = np.array([[option.features.get(name, 0.0) for name in PRIORS] for option in options])
-        self.right = np.array([turn.comment.url in self.answers if turn else not self.answers for turn, _ in options])
-        self.fold = zlib.crc32(self.thread.id.encode()) % FOLDS
+LABELS = Path(__file__).with_name("answer_labels")
+WRITTEN_THREADS = 600
+BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)  # of confidence
 
 
 def read_lines(path):
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()] if path.exists() else []
 
 
-def print_time(project, threads):
-    by_id = {thread.id: thread for thread in threads}
-    start = time.process_time()
-    for thread in threads:
-        resolve(thread, by_id.get)
-    print(f"{project}: {len(threads):,} threads resolved in {time.process_time() - start:.1f} s of CPU time")
+def threads_of(corpus, urls):
+    """The threads with these addresses, as an import reads them."""
+    with tempfile.TemporaryDirectory() as folder, gzip.open(corpus, "rt", encoding="utf-8") as lines:
+        wanted = Path(folder, "wanted.jsonl")
+        wanted.write_text("".join(line for line in lines if json.loads(line)["html_url"] in urls), encoding="utf-8")
+        with KnowledgeBase.open(Path(folder, "home"), create=True) as base:
+            base.import_path(wanted)
+            return {thread.url: thread for thread in base.threads()}
 
 
-def load(data, timed):
-    extra = read_lines(EXTRA_LABELS)
-    examples = []
-    for path in sorted(data.glob("tasks/*-answers.jsonl")):
-        project = path.name.removesuffix("-answers.jsonl")
-        with tempfile.TemporaryDirectory() as home, KnowledgeBase.open(home, create=True) as base:
-            base.import_path(data / "corpora" / f"{project}.jsonl.gz")
-            threads = {thread.url: thread for thread in base.threads()}
-        if timed:
-            print_time(project, list(threads.values()))
-        examples += [Example(project, "tasks", threads[row["id"]], tuple(row["answers"])) for row in read_lines(path)]
-        examples += [
-            Example(project, "extra", threads[row["id"]], tuple(row["id"] + anchor for anchor in row["answers"]))
-            for row in extra
-            if row["id"] in threads
-        ]
-    return examples
+def load(data):
+    """The examples to fit on, and those that are only scored."""
+    fitted, scored = [Example(WRITTEN, *each) for each in written_threads(WRITTEN_THREADS)], []
+    for corpus in sorted(data.glob("corpora/*.jsonl.gz")):
+        project = corpus.name.removesuffix(".jsonl.gz")
+        labels, tasks = read_lines(LABELS / f"{project}.jsonl"), read_lines(data / f"tasks/{project}-answers.jsonl")
+        if not labels and not tasks:
+            continue
+        threads = threads_of(corpus, {row["id"] for row in labels + tasks})
+        for row in labels:
+            url, confirmation = row["id"], row.get("confirmed_by")
+            answers = [url + anchor for anchor in row["answers"]]
+            fitted.append(Example(project, threads[url], answers, confirmation and url + confirmation))
+        for row in tasks:
+            is_fitted = project == FORUM and zlib.crc32(row["id"].encode()) % 5
+            (fitted if is_fitted else scored).append(Example(project, threads[row["id"]], row["answers"]))
+    return fitted, scored
 
 
-def fit(examples):
-    """Maximise the chance that a softmax over each thread's choices gives to the right ones."""
-    usable = [example for example in examples if example.right.any()]
-    rows = np.vstack([example.rows for example in usable])
-    right = np.concatenate([example.right for example in usable])
-    thread = np.repeat(np.arange(len(usable)), [len(example.right) for example in usable])
-    prior = np.array(list(PRIORS.values()))
-
-    def loss(weights):
-        odds = np.exp(rows @ weights)
-        of_all, of_right = np.bincount(thread, odds), np.bincount(thread, odds * right)
-        drift = weights - prior
-        gradient = rows.T @ (odds / of_all[thread] - odds * right / of_right[thread]) + STRENGTH * drift
-        return np.log(of_all / of_right).sum() + STRENGTH / 2 * drift @ drift, gradient
-
-    bounds = [(0 if value > 0 else None, 0 if value < 0 else None) for value in prior]
-    fitted = minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return {name: round(float(weight), 2) for name, weight in zip(PRIORS, fitted, strict=True)}
+def answers_of(examples, model_of):
+    return [(each, resolve(each.thread, lambda ref: None, model=model_of(each)).answer) for each in examples]
 
 
-def held_out(examples, group):
-    """Each example's result under weights that were fitted without its group."""
-    weights = {
-        name: fit([example for example in examples if group(example) != name]) for name in set(map(group, examples))
-    }
-    answers = (resolve(each.thread, lambda ref: None, weights=weights[group(each)]).answer for each in examples)
-    return [
-        AnswerResult(example.thread.id, answer and answer.url, example.answers)
-        for example, answer in zip(examples, answers, strict=True)
-    ]
+def is_right(example, answer):
+    return answer.url in example.answers if answer else not example.answers
 
 
-def summary(results):
-    scores = AnswerScores(tuple(results))
-    unanswered = [result for result in results if not result.expected]
-    return f"{scores.accuracy:.2f} ({sum(not result.right for result in unanswered):>2}/{len(unanswered):<3})"
+def share(truths):
+    return f"{sum(truths) / len(truths):.3f} of {len(truths)}" if truths else "-"
 
 
-def report(examples):
-    runs = [held_out(examples, lambda example: example.fold), held_out(examples, lambda example: example.project)]
-    print("Accuracy (threads without an answer that were given one)")
-    print(f"{'labels':7}{'project':9}{'threads':>7}  {'cross-validated':17}project left out")
-    for source in ("tasks", "extra"):
-        for project in sorted({example.project for example in examples}):
-            rows = [at for at, each in enumerate(examples) if (each.source, each.project) == (source, project)]
-            if rows:
-                cells = "".join(f"{summary([run[at] for at in rows]):17}" for run in runs)
-                print(f"{source:7}{project:9}{len(rows):>7}  {cells}")
+def report(heading, results):
+    print(f"\n{heading}")
+    groups = defaultdict(list)
+    for example, answer in results:
+        groups[example.project].append((example, answer))
+    for project, its in sorted(groups.items()):
+        right, given = [is_right(*each) for each in its], [bool(answer) for each, answer in its if not each.answers]
+        print(f"  {project:9} right {share(right):14} given an answer though it has none {share(given)}")
+    shown = [(each, answer) for each, answer in results if answer and each.project not in (FORUM, "payload")]
+    for kind in ("confirmed", "inferred"):
+        print(f"  {kind:9} right {share([is_right(*each) for each in shown if each[1].kind == kind])}")
+    claims = [each.confirmed_by for each, answer in shown if answer.kind == "confirmed"]
+    print(f"  confirmed, and so labelled {share([bool(each) for each in claims if each is not None])}")
+    for low, high in zip(BANDS, (1.01, *BANDS), strict=False):
+        print(
+            f"  confidence from {low}: {share([is_right(*each) for each in shown if low <= each[1].confidence < high])}"
+        )
+
+
+def report_left_out(fitted, scored):
+    labels, tasks = [], []
+    for project in sorted({each.project for each in fitted} - {WRITTEN}):
+        model, _ = fit([each for each in fitted if each.project != project])
+        for results, examples in ((labels, fitted if project != FORUM else []), (tasks, scored)):
+            results += answers_of([each for each in examples if each.project == project], lambda _, its=model: its)
+    report("Our labels, each project left out", labels)
+    report("Tasks, each project left out", tasks)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--write", action="store_true")
-    parser.add_argument("--time", action="store_true")
+    parser.add_argument("--left-out", action="store_true")
     arguments = parser.parse_args()
-    examples = load(arguments.data, arguments.time)
-    if not examples:
+    fitted, scored = load(arguments.data)
+    if not scored:
         parser.error(f"{arguments.data} has no tasks/*-answers.jsonl")
-    report(examples)
+    model, of_folds = fit(fitted)
     if arguments.write:
-        content = {"remake": "python scripts/fit_answers.py DATA --write", "weights": fit(examples)}
-        WEIGHTS_FILE.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+        save(model, WEIGHTS_FILE)
+    labelled = [each for each in fitted if each.project not in (FORUM, WRITTEN)]
+    report("Our labels, cross-validated", answers_of(labelled, lambda each: of_folds[each.fold]))
+    report("Tasks", answers_of(scored, lambda _: model))
+    if arguments.left_out:
+        report_left_out(fitted, scored)
 
 
 if __name__ == "__main__":

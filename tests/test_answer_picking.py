@@ -202,7 +202,7 @@ def test_readers_can_outweigh_an_earlier_reply():
 def test_another_user_saying_it_worked_is_not_the_askers_confirmation():
     answer = outcome(thread(ADVICE, ("other", "This worked for me, thanks"))).answer
     assert (answer.body, answer.kind) == (ADVICE[1], "inferred")
-    assert "a later comment says that it worked" in answer.evidence
+    assert "a later comment reports success" in answer.evidence
 
 
 @pytest.mark.parametrize(

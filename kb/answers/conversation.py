@@ -1,16 +1,24 @@
-"""A thread as turns: who spoke, which comments could be an answer, and how others took each."""
+"""A thread as turns: who spoke, and which earlier comment each reply is about."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from kb.answers.eligibility import FULL_ACCOUNT, SHORT_ACCOUNT, could_answer, is_probe
-from kb.answers.reading import HELPFUL, Reading, read
+from kb.answers.model import Lexicon
+from kb.answers.reading import FULL_ACCOUNT, Reading, read
 from kb.threads import Comment, Thread
 
 MAX_TURNS = 90  # of a longer thread, only the first, the last and the best liked comments are read
 QUOTE_CHARS = 40  # enough of a quoted line to know whose it is
+MAX_ECHO = 4  # more repeated words make a reply no likelier to be about a comment
+FRESH = 3  # log-odds: a reply is about what was said since its writer last spoke
 
-_BOT_ENDINGS = ("[bot]", "-bot", "_bot", "-robot", "github-actions")
+# `gh` and GraphQL drop "[bot]" from an app's name. Talbot, Abbot and Cabot are people.
+_BOT_NAME = re.compile(
+    r"(?:\[bot\]|(?<!tal)(?<!ab)(?<!ca)(?<!cha)bot|[-_](?:ai|app|ci|assistant|automation))$|^(?:github-actions|stale"
+    r"|coderabbitai|copilot|codecov|renovate|mergify|vercel|netlify|linear|claude|cursor|sentry-io|bors|greptile-apps"
+    r"|gemini-code-assist|devin-ai-integration|chatgpt-codex-connector|copilot-swe-agent|lock|no-response|welcome)$"
+)
 _LIKES = ("+1", "heart", "hooray", "rocket")
 _DISLIKES = ("-1", "confused")
 
@@ -21,23 +29,20 @@ class Turn:
     reading: Reading
     speaker: str | None
     by_asker: bool
-    eligible: bool = False
-    confirms: bool = False  # it reports that an earlier turn worked
-    on_demand: bool = False  # it offers something right after someone asked for the solution
-    # From the asker: "confirmed", "perhaps_confirmed", "thanked", "rejected". From others: "seconded", "disputed".
+    scores: dict[str, float] = field(default_factory=dict)  # from the lexicon
+    credits: "Turn | None" = None  # the earlier turn that it says worked
+    in_vain: bool = False
+    # From the asker: "confirmed", "thanked", "rejected". From others: "seconded", "disputed".
     responses: set[str] = field(default_factory=set)
 
     @property
-    def by_maintainer(self) -> bool:
-        return self.comment.association in ("OWNER", "MEMBER", "COLLABORATOR")
-
-    @property
-    def solves_own_problem(self) -> bool:
-        return self.by_asker and not self.confirms and bool(self.reading.cues & {"works", "found", "fix"})
+    def worth(self) -> float:
+        """The log-odds, from its words alone, that it is an answer."""
+        return self.scores["solves" if self.by_asker else "answers"]
 
 
 def is_bot(comment: Comment) -> bool:
-    return comment.is_bot or (comment.author or "").lower().endswith(_BOT_ENDINGS)
+    return comment.is_bot or bool(_BOT_NAME.search((comment.author or "")[-60:].lower()))
 
 
 def likes(comment: Comment) -> int:
@@ -54,18 +59,14 @@ def person(name: str | None) -> str | None:
 def turns_of(thread: Thread) -> list[Turn]:
     """The visible comments that people wrote, in order."""
     asker = person(thread.author)
-    turns: list[Turn] = []
+    turns = []
     for comment in _bounded([each for each in thread.comments if not each.hidden and not is_bot(each)]):
         speaker, reading = person(comment.author), read(comment.body)
         by_asker = speaker is not None and speaker == asker
         if by_asker and "me_too" in reading.cues:
             # From the asker, "same error" means that nothing changed.
             reading = replace(reading, result=reading.result or "fails")
-        turn = Turn(comment, reading, speaker, by_asker, eligible=could_answer(reading, by_asker))
-        turn.on_demand = bool(turns and "unsolved" in turns[-1].reading.cues and reading.cues & HELPFUL)
-        if reading.result or (by_asker and "thanks" in reading.cues):
-            _respond(turn, turns)
-        turns.append(turn)
+        turns.append(Turn(comment, reading, speaker, by_asker))
     return turns
 
 
@@ -77,78 +78,83 @@ def _bounded(comments: Sequence[Comment]) -> Sequence[Comment]:
     return [*comments[:third], *(comments[at] for at in sorted(middle)), *comments[-third:]]
 
 
-def _respond(turn: Turn, earlier: Sequence[Turn]) -> None:
-    """Record on an earlier turn that `turn` confirms, rejects or thanks it."""
-    subjects = _subjects(turn, earlier)
-    if not subjects:
-        return
-    reading, subject = turn.reading, subjects[0]
-    if reading.result == "fails":
+def linked(turns: Sequence[Turn], lexicon: Lexicon) -> list[Turn]:
+    """The turns with their scores, and with how later ones took each."""
+    done: list[Turn] = []
+    for each in turns:
+        turn = Turn(each.comment, each.reading, each.speaker, each.by_asker, lexicon.score(each.reading))
+        if (turn.reading.result or "thanks" in turn.reading.cues) and (subject := _subject(turn, done)):
+            _respond(turn, subject)
+            if _names(turn, subject):
+                subject.responses.add("named")
+        done.append(turn)
+    # Askers often fail at first and succeed later. Only a plain "no" as their last word rules a comment out.
+    last = next((turn for turn in reversed(done) if turn.by_asker), None)
+    if last and last.reading.result == "fails" and last.reading.substance < FULL_ACCOUNT:
+        for turn in done:
+            turn.in_vain = "rejected" in turn.responses and "seconded" not in turn.responses
+    return done
+
+
+def _respond(turn: Turn, subject: Turn) -> None:
+    if turn.reading.result == "fails":
         subject.responses.add("rejected" if turn.by_asker else "disputed")
-    elif reading.result == "works" and _credits(reading, subject):
-        turn.confirms = True
-        # A short "it worked" must not displace the advice that it is about.
-        turn.eligible = turn.eligible and (
-            reading.substance >= FULL_ACCOUNT or "<block>" in reading.kinds or not subject.eligible
-        )
+        if turn.by_asker:
+            subject.responses.discard("confirmed")
+    elif turn.reading.result == "works" and _credits(turn.reading, subject):
+        turn.credits = subject
         subject.responses.add("confirmed" if turn.by_asker else "seconded")
         if turn.by_asker:
-            subject.eligible = subject.eligible or is_probe(subject.reading)
             subject.responses.discard("rejected")
-            for rival in subjects[1:]:
-                rival.responses.add("perhaps_confirmed")
-    elif turn.by_asker and "thanks" in reading.cues:
+    elif turn.by_asker and "thanks" in turn.reading.cues:
         subject.responses.add("thanked")
 
 
-def _echo(reading: Reading, earlier: Turn) -> int:
+def _names(turn: Turn, subject: Turn) -> bool:
+    return (
+        turn.credits is subject
+        and turn.by_asker
+        and (
+            subject.speaker in turn.reading.mentions or turn.comment.body[:1] == ">" or echo(turn.reading, subject) >= 2
+        )
+    )
+
+
+def echo(reading: Reading, earlier: Turn) -> int:
     """How many of an earlier turn's words a reply repeats. Code and versions are rarer, and count double."""
     terms = reading.terms | reading.failed_terms if reading.result == "fails" else reading.terms
-    return sum(1 if term.isalpha() else 2 for term in terms & earlier.reading.terms)
+    return min(MAX_ECHO, sum(1 if term.isalpha() else 2 for term in terms & earlier.reading.terms))
 
 
 def _credits(reading: Reading, subject: Turn) -> bool:
-    """Whether a report of success is about `subject`, not about a way that its writer found."""
-    echoes = _echo(reading, subject)
-    if "credit" in reading.cues and "found" not in reading.cues:
+    """Whether a report of success is about `subject`, not about a way that its writer found, or about luck."""
+    if "by_itself" in reading.cues or not (subject.reading.offers or subject.reading.probes or subject.reading.links):
+        return False
+    if "credit" in reading.cues or subject.speaker in reading.mentions:
         return True
     if "found" in reading.cues:
-        return subject.speaker in reading.mentions or (echoes >= 2 and "thanks" in reading.cues)
-    tells_how = reading.substance >= FULL_ACCOUNT or "<block>" in reading.kinds
-    if not subject.eligible:
-        return not tells_how and not reading.cues & {"advice", "cause"}
-    if tells_how or (reading.cues & {"advice", "cause"} and reading.substance >= SHORT_ACCOUNT):
-        return echoes >= (2 if tells_how and "thanks" not in reading.cues else 1) or subject.speaker in reading.mentions
-    return "works" in reading.cues or "thanks" in reading.cues or "fix" in subject.reading.cues
+        return echo(reading, subject) >= 2 and "thanks" in reading.cues
+    if reading.substance >= FULL_ACCOUNT:
+        return echo(reading, subject) >= (1 if "thanks" in reading.cues else 2)
+    return not reading.says_how or echo(reading, subject) > 0
 
 
-def _subjects(turn: Turn, earlier: Sequence[Turn]) -> list[Turn]:
-    """The turns that a reply may be about, likeliest first. There is one when it quotes, names or echoes one."""
+def _subject(turn: Turn, earlier: Sequence[Turn]) -> Turn | None:
+    """The turn that a reply quotes, or else the likeliest by whom it names, what it repeats, and their order."""
     others = [each for each in earlier if not each.by_asker and (not turn.speaker or each.speaker != turn.speaker)]
-    if quoted := _quoted(turn.comment.body, others):
-        return [quoted]
+    body = turn.comment.body
+    line = body[: QUOTE_CHARS * 2].partition("\n")[0].lstrip("> ").strip()[:QUOTE_CHARS] if body[:1] == ">" else ""
+    if quoted := next((each for each in others if line and line in each.comment.body), None):
+        return quoted
     if turn.comment.reply_to:
         others = [each for each in others if turn.comment.reply_to in (each.comment.id, each.comment.reply_to)]
     others = [each for each in others if each.speaker in turn.reading.mentions] or others
-    offers = [each for each in reversed(others) if each.eligible or each.reading.links or is_probe(each.reading)]
-    if turn.reading.result == "works":
-        offers = [each for each in offers if not each.confirms] or offers
-    echoed = [each for each in offers if each.eligible and _echo(turn.reading, each) >= 2]
-    if turn.reading.result and len(echoed) == 1:
-        return echoed
-    # A reply is about what was said since its writer last spoke, unless nothing was.
     last = max((at for at, each in enumerate(earlier) if turn.speaker and each.speaker == turn.speaker), default=0)
-    offers = [each for each in offers if each in earlier[last:]] or offers
+    fresh = set(earlier[last:])
 
-    def unlikeliness(each: Turn) -> tuple[bool, bool, bool]:
-        says_what_to_do = bool(each.reading.cues & {"advice", "fix", "see"})
-        return not each.eligible, not _echo(turn.reading, each), not says_what_to_do
+    def likelihood(at: int) -> float:
+        each = others[at]
+        is_offer = (each.reading.offers or bool(each.reading.links)) and not each.credits
+        return min(each.worth, 0) + echo(turn.reading, each) + FRESH * ((each in fresh) + is_offer) + at / 3
 
-    return sorted(offers, key=unlikeliness)
-
-
-def _quoted(body: str, others: Sequence[Turn]) -> Turn | None:
-    if not body.startswith(">"):
-        return None
-    line = body[: QUOTE_CHARS * 2].partition("\n")[0].lstrip("> ").strip()[:QUOTE_CHARS]
-    return next((each for each in others if line and line in each.comment.body), None)
+    return others[max(range(len(others)), key=likelihood)] if others else None

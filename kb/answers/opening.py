@@ -3,8 +3,7 @@
 import re
 from functools import cache
 
-from kb.answers.eligibility import REMARK
-from kb.answers.reading import MAX_BODY_CHARS, Reading, ends, read
+from kb.answers.reading import MAX_BODY_CHARS, REMARK, Reading, ends, read
 from kb.text.replies import own_words, split_code
 from kb.threads import Thread
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
-from kb.answers.conversation import Turn, is_bot, turns_of
-from kb.answers.eligibility import could_answer
+from kb.answers.conversation import Turn, is_bot, linked, turns_of
+from kb.answers.details import fixed_in
+from kb.answers.model import Model, fitted_model
 from kb.answers.own import Found, own_answer, quote
-from kb.answers.picker import Weights
 from kb.answers.pointers import Pointer, duplicate_pointer, fixes, is_umbrella, references
-from kb.answers.reading import Reading, read
+from kb.answers.reading import read
+from kb.display.catalogue import say
 from kb.ids import host_of
 from kb.results import Answer, Resolution
 from kb.threads import Thread
@@ -16,6 +18,8 @@ from kb.threads import Thread
 MAX_CHAIN = 25  # duplicates of duplicates that are followed
 CLOSING_TURNS = 3  # a fix that is named earlier than this did not end the thread
 MAX_VISITS = 30  # threads that are read in search of one answer
+# The chance that another thread's answer holds here too. These are set, not fitted.
+AS_DUPLICATE, AS_REFERENCE = 0.9, 0.7
 
 Lookup = Callable[[str], Thread | None]
 
@@ -28,22 +32,23 @@ class Outcome:
     original: str | None = None  # the last held thread in its chain of duplicates
 
 
-def resolve(thread: Thread, lookup: Lookup, *, weights: Weights | None = None) -> Outcome:
-    """How `thread` ended. `lookup` gives another thread by its id; `weights` stand in for the fitted ones."""
-    outcome, path = _Search(lookup, weights).visit(thread)
+def resolve(thread: Thread, lookup: Lookup, *, model: Model | None = None) -> Outcome:
+    """How `thread` ended. `lookup` gives another thread by its id; `model` stands in for the shipped one."""
+    outcome, path = _Search(lookup, model or fitted_model()).visit(thread)
     if outcome.answer and path:
-        theirs = outcome.answer.evidence
-        evidence = f"Borrowed: this thread {', which '.join(path)}. There, {theirs[0].lower()}{theirs[1:]}"
+        evidence = say("Borrowed: this thread {path}. {evidence}", path=path, evidence=outcome.answer.evidence)
         outcome = replace(outcome, answer=replace(outcome.answer, evidence=evidence))
     return replace(outcome, original=original_of(thread, lookup))
 
 
 def may_have_answer(thread: Thread) -> bool:
     """Whether the thread has an answer of its own, or points to a thread that might lend one."""
+    if thread.correction:
+        return thread.correction.comment is not None
     if duplicate_pointer(thread):
         return True
-    turns = turns_of(thread)
-    return bool(references(thread, turns) or own_answer(thread, turns))
+    turns = linked(turns_of(thread), fitted_model().lexicon)
+    return bool(references(thread, turns) or own_answer(thread, turns, fitted_model()))
 
 
 def _held(pointer: Pointer, lookup: Lookup) -> Thread | None:
@@ -53,9 +58,9 @@ def _held(pointer: Pointer, lookup: Lookup) -> Thread | None:
 
 
 def original_of(thread: Thread, lookup: Lookup) -> str | None:
-    """The last held thread in its chain of duplicates."""
+    """The last held thread in its chain of duplicates. A corrected thread stands for itself."""
     chain = [thread.id]
-    while len(chain) <= MAX_CHAIN and (pointer := duplicate_pointer(thread)):
+    while len(chain) <= MAX_CHAIN and not thread.correction and (pointer := duplicate_pointer(thread)):
         target = _held(pointer, lookup)
         if target is None or is_umbrella(target):
             break
@@ -69,41 +74,47 @@ def original_of(thread: Thread, lookup: Lookup) -> str | None:
 class _Search:
     """One walk along pointers. It reads no thread twice, so loops end."""
 
-    def __init__(self, lookup: Lookup, weights: Weights | None) -> None:
+    def __init__(self, lookup: Lookup, model: Model) -> None:
         self._lookup = lookup
-        self._weights = weights
+        self._model = model
         self._seen: set[str] = set()
 
-    def visit(self, thread: Thread) -> tuple[Outcome, list[str]]:
-        """The thread's outcome, and the steps to the thread that lent its answer."""
+    def visit(self, thread: Thread) -> tuple[Outcome, str]:
+        """The thread's outcome, and in words the way to the thread that lent its answer."""
         self._seen.add(thread.id)
-        turns = turns_of(thread)
-        found = own_answer(thread, turns, self._weights)
+        turns = linked(turns_of(thread), self._model.lexicon)
+        found = own_answer(thread, turns, self._model)
         own = _own_outcome(thread, turns, found)
         duplicate = duplicate_pointer(thread)
         # "Duplicate of #12, which is about the parser" only leads to the answer, unless the original has none.
-        if found and not (duplicate and _only_points(found)):
-            return own, []
-        steps = [("is a duplicate of", duplicate)] if duplicate else []
-        steps += [("points to", pointer) for pointer in references(thread, turns)]
-        for words, pointer in steps:
+        if thread.correction or (found and not (duplicate and _only_points(found))):
+            return own, ""
+        for pointer in filter(None, [duplicate, *references(thread, turns)]):
             target = _held(pointer, self._lookup)
-            theirs, path = self._borrow(target, pointer) if target else (None, [])
+            theirs, path = self._borrow(target, pointer) if target else (None, "")
             if target and theirs and theirs.answer:
+                share, step = AS_REFERENCE, say("points to {id}", id=target.id)
+                if pointer is duplicate:
+                    share, step = AS_DUPLICATE, say("is a duplicate of {id}", id=target.id)
+                answer = replace(theirs.answer, confidence=round(theirs.answer.confidence * share, 2))
                 resolution = "fixed" if own.resolution == "fixed" else theirs.resolution
-                borrowed = Outcome(resolution, own.fix_url or theirs.fix_url, theirs.answer)
-                return borrowed, [f"{words} {target.id}", *path]
+                borrowed = Outcome(resolution, own.fix_url or theirs.fix_url, answer)
+                return borrowed, say("{step}, which {rest}", step=step, rest=path) if path else step
             if pointer is duplicate and not found and own.resolution != "fixed":
                 own = _as_duplicate(own, target, theirs)
         if thread.state_reason == "duplicate" and not duplicate and own.resolution == "closed":
-            return Outcome("duplicate"), []
-        return own, []
+            return Outcome("duplicate"), ""
+        return own, ""
 
-    def _borrow(self, target: Thread, pointer: Pointer) -> tuple[Outcome | None, list[str]]:
-        if pointer.anchor and (answer := _linked_comment(target, pointer.anchor)):
-            return Outcome("answered", answer=answer), []
+    def _borrow(self, target: Thread, pointer: Pointer) -> tuple[Outcome | None, str]:
+        if (
+            pointer.anchor
+            and not target.correction
+            and (answer := _linked_comment(target, pointer.anchor, self._model))
+        ):
+            return Outcome("answered", answer=answer), ""
         if target.id in self._seen or len(self._seen) >= MAX_VISITS or is_umbrella(target):
-            return None, []
+            return None, ""
         return self.visit(target)
 
 
@@ -119,14 +130,15 @@ def _as_duplicate(own: Outcome, target: Thread | None, theirs: Outcome | None) -
     return theirs or own
 
 
-def _linked_comment(target: Thread, anchor: str) -> Answer | None:
+def _linked_comment(target: Thread, anchor: str, model: Model) -> Answer | None:
     for comment in target.comments:
-        linked = (comment.url or "").endswith(f"#{anchor}") or comment.id == anchor.rpartition("-")[2]
-        if linked and not comment.hidden and not is_bot(comment):
+        is_meant = (comment.url or "").endswith(f"#{anchor}") or comment.id == anchor.rpartition("-")[2]
+        if is_meant and not comment.hidden and not is_bot(comment):
             if comment.accepted:
-                return quote(target, comment, "accepted", "It is marked as the accepted answer.")
-            if could_answer(read(comment.body)):
-                return quote(target, comment, "inferred", "Inferred, not marked: the link leads to this comment.")
+                return quote(target, comment, "accepted", say("It is marked as the accepted answer."), model)
+            if read(comment.body).offers:
+                evidence = say("Inferred, not marked: {why}.", why=say("the link leads to this comment"))
+                return quote(target, comment, "inferred", evidence, model)
     return None
 
 
@@ -134,19 +146,14 @@ def _own_outcome(thread: Thread, turns: Sequence[Turn], found: Found | None) -> 
     answer = found.answer if found else None
     if thread.state == "open":
         return Outcome("answered" if answer else "open", answer=answer)
-    claims = _fix_claims(turns, found)
+    # The answer may be a workaround, and one of the last comments name the fix.
+    last = takewhile(lambda turn: turn.reading.result != "fails", reversed(turns[-CLOSING_TURNS:]))
+    closing = [turn for turn in last if "fix" in turn.reading.cues]
+    if answer and not answer.fixed_in and closing:
+        answer = replace(answer, fixed_in=fixed_in(closing[0].comment.body))
+    claims = [found.reading] if found and "fix" in found.reading.cues else []
+    claims += [turn.reading for turn in closing]
     if thread.fix_url or claims:
         fix_url = thread.fix_url or next((url for reading in claims for url in fixes(thread, reading)), None)
         return Outcome("fixed", fix_url, answer)
     return Outcome("answered" if answer else "closed" if thread.state else "unknown", answer=answer)
-
-
-def _fix_claims(turns: Sequence[Turn], found: Found | None) -> list[Reading]:
-    """What names the fix: the answer, or one of the last comments, since the answer may be a workaround."""
-    claims = [found.reading] if found and "fix" in found.reading.cues else []
-    for turn in reversed(turns[-CLOSING_TURNS:]):
-        if turn.reading.result == "fails":
-            break
-        if "fix" in turn.reading.cues:
-            claims.append(turn.reading)
-    return claims

@@ -7,7 +7,7 @@ from kb.answers.clauses import Link
 from kb.answers.conversation import MAX_TURNS, Turn, is_bot
 from kb.answers.reading import Reading, cues_in, read
 from kb.ids import host_of, id_from_url, is_url, repo_of
-from kb.threads import Thread
+from kb.threads import Comment, Thread
 
 LAST_WORDS = 2  # a guess such as "maybe a duplicate" holds if the thread was closed within so many comments of it
 MAX_REFERENCE_WORDS = 40  # in a longer comment, "see #12" is an aside
@@ -38,28 +38,29 @@ def duplicate_target(thread: Thread) -> str | None:
 def duplicate_pointer(thread: Thread) -> Pointer | None:
     if thread.state_reason == "reopened":
         return None
-    if thread.duplicate_of:
-        return _pointer(thread, thread.duplicate_of)
     comments = [
         comment for comment in thread.comments[-MAX_TURNS:] if not comment.hidden or comment.hidden == "duplicate"
     ]
     texts = [comment.body.lower() for comment in comments]
     first = next((at for at, text in enumerate(texts) if any(hint in text for hint in _DUPLICATE_HINTS)), len(texts))
-    claim, claim_is_firm = None, False
+    claim, claim_is_firm, denied, overruled = None, False, False, False
     for at in range(first, len(comments)):
         if not any(hint in texts[at] for hint in _DUPLICATE_HINTS + _DISTINCT_HINTS):
             continue
         reading = read(comments[at].body)
         if "distinct" in reading.cues:
-            claim, claim_is_firm = None, False
+            claim, claim_is_firm, denied = None, False, denied or not is_bot(comments[at])
         is_last = len(comments) - at <= LAST_WORDS
         for link in _duplicate_links(reading)[:1]:
             # A bot's guess is a search result, and an open thread that goes on was not taken for a duplicate.
             guess_holds = is_last and thread.state == "closed" and not is_bot(comments[at]) and not claim_is_firm
             holds = (is_last or thread.state != "open") if link.firm else guess_holds
-            if holds and (pointer := _pointer(thread, link.written)):
+            # A bot that closes on a timer has not read the objection, and the tracker's mark is then its work.
+            overruled = denied and is_bot(comments[at])
+            if holds and not overruled and (pointer := _pointer(thread, link.written)):
                 claim, claim_is_firm = pointer, link.firm
-    return claim
+    overruled = overruled or (denied and is_bot(Comment(author=thread.closed_by)))
+    return _pointer(thread, thread.duplicate_of) if thread.duplicate_of and not overruled else claim
 
 
 def _duplicate_links(reading: Reading) -> list[Link]:

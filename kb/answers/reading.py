@@ -2,21 +2,25 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby
 
 from kb.answers import phrases
 from kb.answers.clauses import Clause, Link, clauses_of
+from kb.answers.speech import speech_of
 from kb.answers.words import Words, split
-from kb.text.replies import own_words, split_code
+from kb.text.replies import own_words
 
 # What a comment is for shows at its start and its end. Reading no more bounds the time that a pasted log takes.
 MAX_BODY_CHARS = 20_000
 MAX_PROSE_CHARS = 1_600
-LOG_SIGN_CHARS = 400  # a code block that speaks of an error this early is a log
 BARE_LINK_WORDS = 12  # amid more, a link that nothing introduces is an aside
 REMEMBERED_COMMENTS = 4_096  # searches keep meeting the same threads, and each duplicate leads to its original
 WIDE_CHAR_WORDS = 0.5  # a Chinese word has about two characters
+# Lengths, in words of substance.
+REMARK = 2  # fewer make a remark such as "Agreed", not an answer
+SHORT_ACCOUNT = 3  # "It works now" needs so many more to say how
+FULL_ACCOUNT = 10
 
 HELPFUL = frozenset({"advice", "cause", "verdict", "fix", "found"})
 # A clause with one of these tells the asker nothing. After the first kind, neither does the rest of its sentence.
@@ -25,11 +29,11 @@ _EMPTY = _STALLING | {"thanks_for", "housekeeping", "triage"}
 # The words of any other phrase are small talk.
 _CONTENT = (HELPFUL - {"found"}) | {"instruction", "details", "solution", "neutral", "negation", "proposal"}
 _TAGS = str.maketrans(dict.fromkeys("[]【】:：", ","))
-_LOG_SIGNS = ("error", "traceback", "exception", "panicked", "warning", "failed")
 
 
 @dataclass
 class Reading:
+    items: list[str] = field(default_factory=list)  # its words
     cues: set[str] = field(default_factory=set)
     result: str | None = None  # "works" or "fails"; None when it reports neither, or a mixture
     substance: float = 0  # words that are neither small talk nor part of a question, request or promise
@@ -44,6 +48,32 @@ class Reading:
     @property
     def has_code(self) -> bool:
         return "<code>" in self.kinds or "<block>" in self.kinds
+
+    @property
+    def says_how(self) -> bool:
+        concrete = self.has_code or bool(self.kinds & {"<version>", "<url>", "<pr>", "<commit>"})
+        enough = REMARK if self.cues & (HELPFUL - {"found"}) else SHORT_ACCOUNT
+        return "fix" in self.cues or concrete or (self.substance >= enough and "by_itself" not in self.cues)
+
+    @cached_property
+    def offers(self) -> bool:
+        """Whether anything is left beside requests, promises, me-toos, notices, thanks and bare pointers."""
+        if "fix" in self.cues:
+            return self.result != "fails"
+        if "notice" in self.cues:
+            return "advice" in self.cues and self.has_code
+        if ("me_too" in self.cues or self.result == "fails") and not self.cues & {"works", "found"}:
+            return bool(self.cues & {"instruction", "cause"}) or self.substance >= FULL_ACCOUNT
+        if self.cues & {"see", "related", "duplicate"} or (
+            self.cues & _STALLING and not self.cues & {*HELPFUL, "works"}
+        ):
+            return self.substance >= (SHORT_ACCOUNT if self.helpful > 1 else FULL_ACCOUNT) or "<block>" in self.kinds
+        return self.says_how
+
+    @property
+    def probes(self) -> bool:
+        """Whether it asks something like "Is the cable plugged in?"."""
+        return self.asked >= REMARK and not self.cues & _STALLING
 
 
 def ends(text: str, limit: int) -> str:
@@ -64,20 +94,15 @@ def read(body: str) -> Reading:
 
 @lru_cache(REMEMBERED_COMMENTS)
 def _read(body: str) -> Reading:
-    parts = list(split_code(own_words(body)))
-    words = split(ends("\n".join(part for is_code, part in parts if not is_code), MAX_PROSE_CHARS))
+    prose, pasted = speech_of(own_words(body))
+    words = split(ends(prose, MAX_PROSE_CHARS))
     clauses = list(clauses_of(words))
-    reading = Reading(kinds={_block_kind(part) for is_code, part in parts if is_code}, mentions=words.mentions)
+    reading = Reading(items=words.items, kinds=pasted, mentions=words.mentions)
     for _, sentence in groupby(clauses, key=lambda clause: clause.span.sentence):
         _read_sentence(reading, words, sentence)
     reading.links = [link for clause in clauses for link in clause.links] or _bare_links(reading, words)
     reading.result = _result([report for clause in clauses for report in clause.reports], reading.cues)
     return reading
-
-
-def _block_kind(block: str) -> str:
-    start = block[:LOG_SIGN_CHARS].lower()
-    return "<log>" if any(sign in start for sign in _LOG_SIGNS) else "<block>"
 
 
 def _read_sentence(reading: Reading, words: Words, clauses: Iterable[Clause]) -> None:

@@ -1,0 +1,81 @@
+"""Short threads dealt from the model-written comments of answer_examples.toml. See fit_answers.py."""
+
+import random
+import tomllib
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from kb import Comment, Thread
+
+# The roles of a thread's comments. "*" marks the answer, and "!" the asker's confirmation of it.
+PLOTS = [
+    "advice*",
+    "advice*",
+    "advice* closing",
+    "advice* bystander",
+    "advice* request",
+    "advice* works!",
+    "advice* bystander works!",
+    "advice* seconded",
+    "advice* works! fixed",
+    "advice fails advice* works!",
+    "advice* advice names!",
+    "advice advice* names!",
+    "advice* advice mention!",
+    "advice advice* mention!",
+    "advice* advice quote!",
+    "advice advice* quote!",
+    "account*!",
+    "advice account*!",
+    "advice fails account*!",
+    "bystander request account*!",
+    "advice fails",
+    "request vague",
+    "bystander vague",
+    "vague",
+    "request bystander",
+]
+TITLES = {"en": ["Build fails", "Crash on start", "Cannot connect after update"], "zh": ["构建失败", "启动时崩溃"]}
+_OF_ASKER = ("works", "names", "mention", "quote", "fails", "account", "vague")
+
+
+def written_threads(count):
+    """Each thread with the URLs of its answers, and that of its confirmation or ""."""
+    text = Path(__file__).with_name("answer_examples.toml").read_text(encoding="utf-8")
+    deal = random.Random(0)
+    languages = tomllib.loads(text)
+    for number in range(count):
+        language = deal.choice(["en", "en", "zh"])
+        lines = {role: each.replace("\\n", "\r").split("\n")[:-1] for role, each in languages[language].items()}
+        yield _thread(deal, lines, deal.choice(TITLES[language]), f"https://example.org/a/b/issues/{number + 1}")
+
+
+def _thread(deal, lines, title, url):
+    plot = [*deal.choice([[], [], [], ["request"], ["bystander"]]), *deal.choice(PLOTS).split()]
+    is_bare = deal.random() < 0.3 and not any(step.strip("*!") in _OF_ASKER for step in plot)
+    start = time = datetime(2024, 1, 1, tzinfo=UTC) if deal.random() < 0.5 and not is_bare else None
+    advice = deal.sample(lines["advice"], 2)
+    comments, answer, name, confirmation = [], None, "", ""
+    for at, step in enumerate(plot):
+        role = step.strip("*!")
+        body = advice.pop() if role == "advice" else deal.choice(lines.get(role, lines["works"]))
+        body, _, its_name = body.replace("\r", "\n").partition("|")
+        if role == "names":
+            body = body.format(name)
+        elif role == "mention":
+            body = f"@{answer.author} {body}"
+        elif role == "quote":
+            body = f"> {answer.body.splitlines()[0]}\n\n{body}"
+        elif role == "fixed":
+            body = deal.choice(["Fixed in #48.", "Resolved by #310"])
+        time = time and time + timedelta(hours=deal.lognormvariate(2, 2))
+        author = None if is_bare else "asker" if role in _OF_ASKER else f"person{at}"
+        comments.append(Comment(body=body, author=author, url=f"{url}#{at}", created_at=time))
+        if "*" in step:
+            answer, name = comments[-1], its_name
+        if "!" in step:
+            confirmation = comments[-1].url
+    state = None if is_bare else deal.choice(["closed", "closed", "closed", "open", None])
+    author = None if is_bare else "asker"
+    thread = Thread(url=url, title=title, author=author, state=state, created_at=start, comments=comments)
+    return thread, [answer.url] if answer else [], confirmation
