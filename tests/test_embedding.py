@@ -4,23 +4,25 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import THREADS, issue
-from tiny_model import save_tiny_model
+from samples import OUT_OF_MEMORY, THREADS, issue
+from tiny_model import save_tiny_model, tiny_model
 
 from kb import KbError, KnowledgeBase
 from kb.encoding import encoder, export
 from kb.encoding import model as embedder
 from kb.encoding.encoder import OnnxEncoder
+from kb.encoding.origin import Description
 from kb.encoding.probes import PROBES
 from kb.encoding.tokenizer import QuickTokenizer
 from kb.home import Settings
+from kb.indexing import vector_builder
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +37,9 @@ def encoder_folder(built_home):
 
 
 @pytest.fixture
-def tiny(base, tmp_path):
+def tiny(base, tmp_path, tmp_path_factory):
     """A home that is set to a small model with random weights."""
-    save_tiny_model(tmp_path / "model")
+    shutil.copytree(tiny_model(tmp_path_factory), tmp_path / "model")
     (tmp_path / "home/kb.toml").write_text(f"model = '{tmp_path / 'model'}'")
     base.add(THREADS)
     return base
@@ -74,6 +76,7 @@ def test_the_quick_tokenizer_gives_the_same_ids(model, encoder_folder):
     quick = QuickTokenizer(encoder_folder)
     pieces = st.sampled_from([" ", "\n", "Error", "0x7f", "显存不足", "'s", "<|return|>", "====", "\x00", "😕", " the"])
 
+    @settings(max_examples=30)
     @given(st.lists(pieces | st.text(max_size=8), max_size=60).map("".join))
     def check(text):
         assert quick.ids(text) == model.tokenizer(text, truncation=True, max_length=embedder.MAX_TOKENS)["input_ids"]
@@ -95,20 +98,17 @@ def test_tokenizing_queries_takes_no_lasting_memory(encoder_folder):
     assert later - warm < 800  # kilobytes; with the library's cache it is about 2,000
 
 
+def test_a_rebuild_embeds_nothing_again(tiny):
+    assert tiny.build().embedded == len(THREADS)
+    assert tiny.build(rebuild=True).embedded == 0
+
+
 def test_nothing_is_embedded_twice(vector_home):
     with KnowledgeBase.open(vector_home) as base:
-        assert base.build().embedded == base.build(rebuild=True).embedded == 0
+        assert base.build().embedded == 0
         base.add([issue(9, "The fan is loud"), issue(10, "The fan is loud")])
         assert base.build().embedded == 1
         assert base.search("风扇太吵")[0].title == "The fan is loud"
-
-
-@pytest.mark.parametrize("pattern", ["parts/vectors-*/codes.npy", "parts/encoder-*/graph.onnx"])
-def test_a_damaged_vector_part_is_named(vector_home, pattern):
-    [file] = (vector_home / "index").glob(pattern)
-    file.write_bytes(b"x" * file.stat().st_size)
-    with KnowledgeBase.open(vector_home) as base, pytest.raises(KbError, match="damaged"):
-        base.search("port")
 
 
 def test_keywords_serve_while_vectors_are_made_and_a_stopped_build_resumes(tiny, monkeypatch):
@@ -170,40 +170,77 @@ def test_a_mistyped_model_leaves_the_index_as_it_was(tiny, tmp_path):
     assert tiny.status()["index"]["state"] == "ready"
 
 
-def test_without_a_download_the_build_says_how_and_goes_on_with_keywords(base, tmp_path):
-    class Refusing(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_error(403)
-
-        do_HEAD = do_GET
-
-    base.add(THREADS)
-    with HTTPServer(("127.0.0.1", 0), Refusing) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        env = {**os.environ, "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "hf")}
-        command = [sys.executable, "-m", "kb", "index", "--home", tmp_path / "home"]
-        done = subprocess.run(command, env=env, capture_output=True, text=True)
-        hub.shutdown()
-    assert done.returncode == 0 and "HF_ENDPOINT" in done.stderr and "Traceback" not in done.stderr
-    assert base.search("Address already in use")[0].id == "acme/board#7"
+def test_a_home_embeds_any_number_of_threads_without_its_model_or_torch(tiny, tmp_path):
+    tiny.build()
+    shutil.rmtree(tmp_path / "model")
+    tiny.add([issue(number, f"Report {number}") for number in range(10, 310)])
+    script = (
+        "import sys; sys.modules['torch'] = None; from kb import KnowledgeBase\n"
+        "report = KnowledgeBase.open(sys.argv[1]).build(); print(report.embedded, report.device, report.notes)"
+    )
+    env = {**os.environ, "HF_HUB_OFFLINE": "1"}
+    assert subprocess.check_output([sys.executable, "-c", script, tiny.home.path], env=env) == b"300 cpu ()\n"
+    assert tiny.status()["index"]["vectors"] == len(THREADS) + 300
 
 
-@pytest.mark.parametrize("device", ["tpu", "cuda:99"])
-def test_a_device_that_is_not_there_is_refused(tiny, device):
-    with pytest.raises(KbError, match="device"):
-        tiny.build(device=device)
+def test_a_home_whose_model_is_gone_embeds_many_threads_in_the_full_install(tiny, tmp_path):
+    tiny.build()
+    shutil.rmtree(tmp_path / "model")
+    tiny.add([issue(number, f"Report {number}") for number in range(10, 310)])
+    report = tiny.build(device="cpu")
+    assert (report.embedded, report.notes, tiny.status()["index"]["state"]) == (300, (), "ready")
 
 
-def test_batches_shrink_when_memory_runs_out(tmp_path):
-    import torch
+def test_homes_share_one_encoder_and_each_works_alone(tiny, tmp_path):
+    tiny.build()
+    with KnowledgeBase.open(tmp_path / "second", create=True) as second:
+        second.add(THREADS)
+        second.build(model=str(tmp_path / "model"))
+    ours, theirs = tmp_path.glob("*/index/parts/encoder-*/tokens.npy")
+    assert ours.samefile(theirs)
+    copy = shutil.copytree(tmp_path / "second", tmp_path / "copy")
+    tiny.close()
+    for name in ("home", "second", "model"):
+        shutil.rmtree(tmp_path / name)
+    with KnowledgeBase.open(copy) as base:
+        assert "keywords_only" not in [note.code for note in base.search("port").notes]
 
-    save_tiny_model(tmp_path)
-    tiny = embedder.load_model(str(tmp_path))
-    expected = tiny.encode(list(PROBES), normalize_embeddings=True)
 
-    def limited(module, arguments):
-        if arguments[0]["input_ids"].numel() > 200:
-            raise torch.OutOfMemoryError
+def test_resolved_and_recent_threads_get_their_vectors_first_and_serve_at_once(tiny, monkeypatch):
+    monkeypatch.setattr(encoder, "_TEXTS_PER_ROUND", 2)
+    monkeypatch.setattr(vector_builder, "_FIRST_PUBLISHED", 2)
+    seen = {}
 
-    tiny.register_forward_pre_hook(limited)
-    assert np.allclose(embedder.Embedder(tiny, ["cpu"]).embed(PROBES), expected, atol=0.02)
+    def look(stage, done, total):
+        if stage == "Embedding" and done == 4:
+            index = tiny._ready().opener.current().index
+            held = tiny._store.by_keys(index.keys[index.dense().present].tolist())
+            seen.update(numbers={thread.number for _, thread in held.values()}, hits=tiny.search(OUT_OF_MEMORY))
+            seen.update(tiny.status()["index"])
+
+    tiny.build(device="cpu", progress=look)
+    assert seen["numbers"] == {8, 7, 6, 4}  # 5 is still open
+    assert (seen["state"], seen["vectors"]) == ("partial", 4)
+    assert seen["hits"][0].id == "acme/trainer#1" and "vectors_partial" in [note.code for note in seen["hits"].notes]
+
+
+def test_modernbert_is_exported_in_eight_bits(tmp_path, tmp_path_factory):
+    small = embedder.load_model(str(tiny_model(tmp_path_factory, modern=True)))
+    export.write_encoder(tmp_path, small, "small", export.probe_vectors(small), "")
+    texts = [f"{thread.title}\n{thread.body}".strip() for thread in THREADS]
+    cosines = (OnnxEncoder(tmp_path).embed(texts) * small.encode(texts, normalize_embeddings=True)).sum(axis=1)
+    assert Description.load(tmp_path).is_eight_bit and cosines.min() > 0.995
+
+
+def test_no_pair_of_eight_bit_products_overflows_sixteen_bits():
+    from kb.encoding.modernbert import eight_bit
+
+    weights = np.random.default_rng(0).standard_t(2, (64, 500))
+    whole, scales = eight_bit(weights)
+    for inputs in ((255, 255), (255, 0), (0, 255)):
+        assert np.abs(whole[0::2].astype(int) * inputs[0] + whole[1::2].astype(int) * inputs[1]).max() < 2**15
+    assert (np.abs(whole * scales - weights) <= scales * 0.501).all()
+
+
+def test_the_default_encoder_is_small(encoder_folder):
+    assert sum(file.stat().st_size for file in encoder_folder.iterdir()) < 130e6

@@ -40,7 +40,9 @@ def test_batches_shrink_on_a_card_with_little_memory(model_folder):
 
     embedder = Embedder(load_model(model_folder), ["cuda:0"])
     expected = embedder.embed(PROBES[-2:-1])
-    embedder._budget = budget = 2_000_000
+    on_card = embedder._free.get()
+    on_card.batch_tokens = budget = 2_000_000
+    embedder._free.put(on_card)
     torch.cuda.empty_cache()
     limit = torch.cuda.memory_reserved() + 150e6
     torch.cuda.set_per_process_memory_fraction(limit / torch.cuda.get_device_properties(0).total_memory)
@@ -48,7 +50,7 @@ def test_batches_shrink_on_a_card_with_little_memory(model_folder):
         assert np.allclose(embedder.embed(PROBES[-2:-1] * 20_000), expected, atol=0.005)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert embedder._budget < budget
+    assert on_card.batch_tokens < budget
 
 
 def test_a_home_built_on_the_gpu_is_searched_on_the_cpu(model_folder, base):

@@ -2,10 +2,12 @@
 
 import copy
 import queue
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -98,25 +100,67 @@ def _failed_on(device: str, reason: str) -> ModelError:
     return ModelError(say("The model failed on {device} ({reason}); use --device cpu.", device=device, reason=reason))
 
 
+@dataclass
+class _Copy:
+    """The model on one device."""
+
+    model: Any
+    device: str
+    batch_tokens: int  # halved whenever the device runs out of memory
+
+    def embed(self, features: dict[str, Any]) -> Array:
+        with torch.inference_mode():
+            return np.asarray(torch.nn.functional.normalize(self._run(features).float(), dim=1).cpu().numpy())
+
+    def _run(self, features: dict[str, Any]) -> Any:
+        mask = features.get("attention_mask")
+        features = {name: each.to(self.device) if torch.is_tensor(each) else each for name, each in features.items()}
+        if mask is None:  # a model without attention has no padding to save
+            return self.model(features)["sentence_embedding"]
+        # Up to the last real token, which is right whichever side is padded.
+        lengths, order = (mask * torch.arange(1, mask.shape[1] + 1)).amax(1).sort(descending=True)
+        order, start, pieces = order.to(self.device), 0, []
+        while start < len(order):
+            width = int(lengths[start])
+            rows = order[start : start + max(1, self.batch_tokens // width)]
+            try:
+                batch = {name: each[rows, :width] if torch.is_tensor(each) else each for name, each in features.items()}
+                pieces.append(self.model(batch)["sentence_embedding"].clone())
+                start += len(rows)
+            except torch.OutOfMemoryError:
+                if len(rows) == 1:
+                    raise
+                self.batch_tokens = len(rows) * width // 2
+        return torch.cat(pieces)[order.argsort()]
+
+
 class Embedder:
     def __init__(self, model: Any, devices: Sequence[str]) -> None:
         """Takes over `model`, and changes its precision. `devices` are of one kind, from `choose_devices`."""
         kind = devices[0].partition(":")[0]
-        self.devices: list[str] = []
+        self.devices = list(devices)  # less those that have failed
         self._model = model
-        self._budget = _TOKENS_PER_BATCH[kind]
         self._round = _TEXTS_PER_ROUND[kind]
-        self._free: queue.SimpleQueue[tuple[Any, str]] = queue.SimpleQueue()
+        self._free: queue.SimpleQueue[_Copy] = queue.SimpleQueue()
+        self._lock = threading.Lock()
         for weights in model.parameters():  # not the buffers: position tables need their precision
             weights.data = weights.data.to(_precision(kind))
         for device in devices:
+            own = model if device == devices[-1] else copy.deepcopy(model)
             try:
-                self._free.put(((model if device == devices[-1] else copy.deepcopy(model)).to(device), device))
-                self.devices.append(device)
+                self._free.put(_Copy(own.to(device), device, _TOKENS_PER_BATCH[kind]))
             except RuntimeError as error:
-                if device == devices[-1] and not self.devices:
+                if not self._give_up(device, error):
                     raise _failed_on(device, first_line(error)) from error
-                skip(device, first_line(error))
+
+    def _give_up(self, device: str, error: RuntimeError) -> bool:
+        """Leave the work to the other devices. False if there is none."""
+        with self._lock:
+            if len(self.devices) == 1:
+                return False
+            self.devices.remove(device)
+        skip(device, first_line(error))
+        return True
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
         with _no_cudnn_attention():
@@ -145,36 +189,16 @@ class Embedder:
         return dict(self._model.preprocess(list(texts), prompt=prompt_of(self._model, query=query) or None))
 
     def _embed_prepared(self, features: dict[str, Any]) -> Array:
-        model, device = self._free.get()
+        own = self._free.get()
         try:
-            with torch.inference_mode():
-                vectors = self._run(model, device, features)
-                vectors = torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()
+            vectors = own.embed(features)
         except RuntimeError as error:  # out of memory even for one text, or a fault of the card
-            raise _failed_on(device, first_line(error)) from error
+            if not self._give_up(own.device, error):
+                raise _failed_on(own.device, first_line(error)) from error
+            return self._embed_prepared(features)
         finally:
-            self._free.put((model, device))
+            if own.device in self.devices:
+                self._free.put(own)
         if not np.isfinite(vectors).all():
-            raise _failed_on(device, say("it overflows in half precision"))
-        return np.asarray(vectors)
-
-    def _run(self, model: Any, device: str, features: dict[str, Any]) -> Any:
-        mask = features.get("attention_mask")
-        features = {name: value.to(device) if torch.is_tensor(value) else value for name, value in features.items()}
-        if mask is None:  # a model without attention has no padding to save
-            return model(features)["sentence_embedding"]
-        # Up to the last real token, which is right whichever side is padded.
-        lengths, order = (mask * torch.arange(1, mask.shape[1] + 1)).amax(1).sort(descending=True)
-        order, start, pieces = order.to(device), 0, []
-        while start < len(order):
-            width = int(lengths[start])
-            rows = order[start : start + max(1, self._budget // width)]
-            batch = {name: value[rows, :width] if torch.is_tensor(value) else value for name, value in features.items()}
-            try:
-                pieces.append(model(batch)["sentence_embedding"].clone())
-                start += len(rows)
-            except torch.OutOfMemoryError:
-                if len(rows) == 1:
-                    raise
-                self._budget = len(rows) * width // 2
-        return torch.cat(pieces)[order.argsort()]
+            raise _failed_on(own.device, say("it overflows in half precision"))
+        return vectors

@@ -83,7 +83,7 @@ def ray_workers(address: str, device: str) -> Iterator[RayWorkers]:
         import ray
         import ray.data
     except ImportError:
-        raise InputError('--ray needs the `ray` extra; run `pip install ".[ray]"` in a clone of kb.') from None
+        raise InputError(say('--ray needs the `ray` extra; run `pip install ".[ray]"` in a clone of kb.')) from None
     is_ours = not ray.is_initialized()
     try:
         if is_ours:
@@ -105,7 +105,9 @@ def ray_workers(address: str, device: str) -> Iterator[RayWorkers]:
             yield RayWorkers(ray, device)
     except ray.exceptions.RayError as error:
         reason = str(error).strip().rpartition("\n")[2][:200].rstrip(".")
-        raise KbError(f"The Ray cluster failed ({reason}); what was done is kept, so run `kb index` again.") from error
+        raise KbError(
+            say("The Ray cluster failed ({reason}); what was done is kept, so run `kb index` again.", reason=reason)
+        ) from error
     finally:
         if is_ours:
             ray.shutdown()

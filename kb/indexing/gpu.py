@@ -1,11 +1,12 @@
 """FAISS on a GPU."""
 
 import logging
+import os
 import subprocess
 import sys
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 _MAX_RESULTS = 2048
 _SCRATCH_BYTES = 256 << 20
 _TRIAL_SECONDS = 60
+_QUERIES_ON_CPU = 2  # those of one `kb search`, which is done long before a card would have the vectors
+_PROCESS = os.getpid()  # CUDA does not work in a forked child
 _lock = threading.Lock()  # FAISS's GPU indexes take one caller at a time
 _TRIAL = f"""
 import sys, faiss, numpy
@@ -50,15 +53,19 @@ def _fault(gpu: int) -> str | None:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_TRIAL_SECONDS)
     except subprocess.TimeoutExpired:
         return say("it does not answer")
-    return done.stderr.strip().rpartition("\n")[2][-160:] or str(done.returncode) if done.returncode else None
+    if not done.returncode:
+        return None
+    return done.stderr.strip().rpartition("\n")[2][-160:] or str(done.returncode)
 
 
-@cache
 def usable_gpu(setting: str) -> int | None:
     """The first card behind a device setting that FAISS can work on."""
     kind, _, number = setting.partition(":")
-    if kind not in ("auto", "cuda"):
-        return None
+    return _first_usable(number) if kind in ("auto", "cuda") and os.getpid() == _PROCESS else None
+
+
+@cache
+def _first_usable(number: str) -> int | None:
     for gpu in range(faiss_module().get_num_gpus()):
         if number in ("", str(gpu)):
             if (fault := _fault(gpu)) is None:
@@ -81,24 +88,33 @@ def on_gpu(index: Any, gpu: int, *, half: bool = False) -> Any:
 
 
 class ExactOnGpu:
-    """All vectors on the card, which compares a query with every one."""
+    """All vectors on a card, which compares a query with every one."""
 
-    def __init__(self, segments: Sequence[Vectors], gpu: int) -> None:
-        self._index: Any = None
+    def __init__(self, segments: Sequence[Vectors], device: str) -> None:
+        self._segments, self._device = segments, device
+        self._asked = 0
+
+    @cached_property
+    def _index(self) -> Any:
+        if (gpu := usable_gpu(self._device)) is None:
+            return None
         try:
-            with _lock:
-                index = on_gpu(faiss_module().IndexFlatIP(segments[0].exact.shape[1]), gpu, half=True)
-                for each in segments:
-                    index.add(each.exact.astype(np.float32))
-            self._index = index
+            index = on_gpu(faiss_module().IndexFlatIP(self._segments[0].exact.shape[1]), gpu, half=True)
+            for each in self._segments:
+                index.add(each.exact.astype(np.float32))
         except RuntimeError as error:  # the card is too small for this home
             skip(gpu, first_line(error))
+            return None
+        return index
 
     def near(self, query: Array, allowed: Array, count: int) -> Array | None:
-        """A GPU index ignores id filters, so ask for many and filter after. None when too few remain."""
-        if self._index is None:
+        """A GPU index ignores id filters, so ask for many and filter after. None leaves the query to the CPU."""
+        self._asked += 1
+        if self._asked <= _QUERIES_ON_CPU or os.getpid() != _PROCESS:
             return None
         with _lock:
+            if self._index is None:
+                return None
             _, found = self._index.search(query[None], min(_MAX_RESULTS, 8 * count))
         rows = found[(found >= 0) & allowed[found]]
         return rows[: 2 * count] if len(rows) >= count else None

@@ -153,9 +153,11 @@ class Index:
 
     def briefs_of(self, rows: Array) -> list[Brief]:
         """`rows` must ascend."""
-        return [
-            self._segments[number].rows.brief(row) for number, own in self._by_segment(rows) for row in own.tolist()
-        ]
+        places = [(self._segments[number].rows, row) for number, own in self._by_segment(rows) for row in own.tolist()]
+        try:
+            return [stored.brief(row) for stored, row in places]
+        except (ValueError, TypeError) as error:
+            raise DamagedIndexError(self._parts.folder) from error
 
     def terms_of(self, rows: Array) -> tuple[Terms, Array]:
         """The terms of ascending rows, one row after the other, and how many each has."""

@@ -1,6 +1,7 @@
 """`index/current.json`: the one file that says which parts make up the index. Replacing it publishes a build."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +17,7 @@ from kb.text.words import splitter_name
 # Raise this with any change to the parts' layout. Earlier formats stay searchable until a build remakes them.
 FORMAT = 2
 _READABLE = range(1, FORMAT + 1)
+_PART_NAME = re.compile(r"[a-z]+-\w+")
 ANALYSIS = str(getattr(text, "VERSION", ""))
 
 
@@ -52,11 +54,22 @@ class Manifest:
                 values = json.loads(path.read_bytes())
                 if values["format"] not in _READABLE:
                     return cls(format=values["format"])
-                return cls(**{**values, "segments": tuple(values["segments"]), "vectors": tuple(values["vectors"])})
+                loaded = cls(**{**values, "segments": tuple(values["segments"]), "vectors": tuple(values["vectors"])})
             except FileNotFoundError:
                 return None
             except (ValueError, TypeError, KeyError):
                 raise DamagedIndexError(path) from None
+        if not loaded._is_sound():
+            raise DamagedIndexError(path)
+        return loaded
+
+    def _is_sound(self) -> bool:
+        return (
+            all(isinstance(name, str) and _PART_NAME.fullmatch(name) for name in self.parts())
+            and all(isinstance(count, int) for count in (self.threads, self.unembedded))
+            and isinstance(self.model, str | None)
+            and (not self.vectors or (len(self.vectors) == len(self.segments) and bool(self.encoder)))
+        )
 
     def publish(self, home: Home) -> None:
         with replacing(manifest_file(home)) as file:
@@ -88,7 +101,11 @@ def is_model_saved_again(home: Home, manifest: Manifest) -> bool:
     """Whether the model's folder has changed since the vectors were made."""
     if not (manifest.vectors and manifest.model and model_folder(manifest.model)):
         return False
-    return is_saved_again(Description.load(Parts(home.index).path(str(manifest.encoder))))
+    folder = Parts(home.index).path(str(manifest.encoder))
+    try:
+        return is_saved_again(Description.load(folder))
+    except (ValueError, TypeError):
+        raise DamagedIndexError(folder) from None
 
 
 def index_status(home: Home, store: Store) -> dict[str, Any]:

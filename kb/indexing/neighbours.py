@@ -82,8 +82,8 @@ class Neighbours:
         self.rows = sum(len(each.exact) for each in segments[: self.segments])
         with (folder / _FILE).open("rb") as file:
             self._index = faiss.read_index(faiss.PyCallbackIOReader(file.read))
-        gpu = None if device == "auto" else usable_gpu(device)  # copying the vectors there pays only in a server
-        self._on_gpu = None if gpu is None else ExactOnGpu(segments[: self.segments], gpu)
+        # Only on request: the card's result is exact, but the CPU's few milliseconds are a small part of a search.
+        self._on_gpu = ExactOnGpu(segments[: self.segments], device) if device.startswith("cuda") else None
 
     def near(self, query: Array, allowed: Array, count: int) -> Array:
         """Allowed rows, among which are most of the `count` with the highest inner product."""
