@@ -1,136 +1,167 @@
-"""Measure a large home: building it, updating it, and searching it.
+"""Time searches of synthetic homes of millions of threads. Use an idle machine.
 
-    python scripts/bench_scale.py DATA HOMES --threads 100000
-    python scripts/bench_scale.py DATA HOMES --threads 1000000
+    python scripts/bench_scale.py DATA HOMES [--threads 18000 1000000 3000000] [--build-only]
 
-The threads are recombined from the real Paddle ones: one's title and first half, another's second half. Their vectors
-are not embedded but perturbed from the real ones, and put in the cache. Everything else is the real build.
+The indexes are made from the arrays of the real Paddle home, with no analysis and no embedding. Every segment holds the
+Paddle threads' terms over again, in files of its own. A row's vector is its thread's, mixed with another's and with
+noise. A hit is read from the Paddle store. The FAISS index and the search are the real ones. The parts stay in
+HOMES/scale for later runs, at about 4 GB a million threads: delete that folder when done.
 """
 
 import argparse
-import os
-import random
+import json
+import math
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import closing
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from benchmark_homes import arguments, embedded_threads, load_tasks, open_home
-from measuring import KB, latencies, run_process
+from benchmark_homes import arguments, load_tasks, open_home
+from measuring import latencies, row, run_process, seconds
 
 from kb import KnowledgeBase, Thread
-from kb.home import Settings
-from kb.indexing.cache import VectorCache
+from kb.home import Home
 from kb.indexing.manifest import Manifest
-from kb.indexing.segment import Segment
-from kb.ranking.candidates import BY_VECTOR, allowed_rows
-from kb.ranking.query import Query
-from kb.ranking.request import Request
+from kb.indexing.parts import Parts, files_of
+from kb.indexing.rows import Rows
+from kb.indexing.segment import MAX_ROWS, write_segment
+from kb.indexing.terms import id_hash
+from kb.indexing.totals import count_terms, no_frequencies, write_totals
+from kb.indexing.vector_builder import neighbours_part
+from kb.indexing.vectors import write_vectors
+from kb.ranking.candidates import BY_VECTOR
+from kb.store import Store
+from kb.store.arrays import Array, save_arrays, top
+from kb.text.report import read_query
 
-REPOS = 100
 SECOND_SHARE, NOISE = 0.5, 0.2  # of the other thread's vector, and of a random unit vector
+KEY_STEP = 10**6  # a row's key is its number times this, plus the key of its real thread
+FILTERS = (1, 0.5, 0.1, 0.01)  # the share of rows that pass
+RECALL_EVERY = 4  # query
 
 
-def recombined(real: list[Thread], parents: np.ndarray) -> Iterator[Thread]:
-    for number, (first, second) in enumerate(parents.tolist()):
-        a, b = real[first], real[second]
-        yield Thread(
-            id=f"scale/repo{number % REPOS}#{number}",
-            title=f"{a.title} {number}",
-            body=f"{a.body[: len(a.body) // 2]}\n{b.body[len(b.body) // 2 :]}",
-            state=a.state,
-            created_at=a.created_at,
-        )
+class Borrowed(Store):
+    """The Paddle store, which gives each synthetic row its real thread under an id of its own."""
+
+    def by_keys(self, keys: Iterable[int]) -> dict[int, tuple[int, Thread]]:
+        wanted = list(keys)
+        real = super().by_keys({key % KEY_STEP for key in wanted})
+        return {key: (0, replace(real[key % KEY_STEP][1], id=f"row-{key}")) for key in wanted}
 
 
-def fill_cache(base: KnowledgeBase, source: Path, vectors: np.ndarray, parents: np.ndarray) -> None:
-    index, chance = base.home.index, np.random.default_rng(1)
-    shutil.copytree(source / "index/vectors", index / "vectors")
-    for encoder in source.glob("index/parts/encoder-*"):
-        shutil.copytree(encoder, index / "parts" / encoder.name, copy_function=os.link)
-    with closing(VectorCache(index, Settings().model)) as cache:
-        for name in Manifest.load(base.home).segments:
-            rows = Segment(index / "parts" / name).rows
-            first, second = parents[rows.keys - 1].T
-            noise = chance.standard_normal((len(rows), vectors.shape[1]), np.float32) / vectors.shape[1] ** 0.5
-            mixed = vectors[first] + SECOND_SHARE * vectors[second] + NOISE * noise
-            cache.put([rows.text(row) for row in range(len(rows))], mixed / np.linalg.norm(mixed, axis=1)[:, None])
+class Maker:
+    def __init__(self, paddle: KnowledgeBase, home: Home) -> None:
+        index = paddle._ready().opener.current().index
+        live = np.flatnonzero(index.live)
+        self.manifest, self.parts = index.manifest, Parts(home.index)
+        self.real = Rows.join([segment.rows for segment in index._segments]).take(live)
+        self.vectors = index.vectors_of(index.dense(), live)
+        self.stamp = self.manifest.vectors[0][-8:]  # parts made from another index are not reused
+        self.parts.link(self.manifest.encoder, Parts(paddle.home.index).path(self.manifest.encoder))
+
+    def _pair(self, number: int, size: int) -> tuple[str, str]:
+        """A segment and its vectors. Those after the first copy its inverted index, which would come out the same."""
+        segment, vectors = (f"{kind}-{self.stamp}_{size}_{number}" for kind in ("segment", "vectors"))
+        if self.parts.is_whole(vectors):
+            return segment, vectors
+        parents, chance = np.arange(size) % len(self.real), np.random.default_rng(number)
+        keys = (number * size + np.arange(size)) * KEY_STEP + self.real.keys[parents]
+        with self.parts.writing(segment) as folder:
+            if number:
+                for file in files_of(self.parts.path(self._pair(0, size)[0])):
+                    shutil.copyfile(file, folder / file.name)
+            else:
+                write_segment(folder, self.real.take(parents))
+            save_arrays(folder, {"keys": keys, "names": np.array([id_hash(f"row-{key}") for key in keys.tolist()])})
+        mixed = chance.random((size, self.vectors.shape[1]), np.float32) - np.float32(0.5)
+        mixed *= NOISE / np.linalg.norm(mixed[0])
+        mixed += self.vectors[parents] + SECOND_SHARE * self.vectors[chance.integers(len(self.real), size=size)]
+        with self.parts.writing(vectors) as folder:
+            write_vectors(folder, (mixed / np.linalg.norm(mixed, axis=1, keepdims=True)).astype(np.float16))
+        return segment, vectors
+
+    def keywords_and_vectors(self, threads: int) -> Manifest:
+        """Of whole segments, so a little larger than asked."""
+        size, count = min(threads, MAX_ROWS), math.ceil(threads / MAX_ROWS)
+        first, _ = self._pair(0, size)
+        with ThreadPoolExecutor(3) as pool:  # much of it is waiting for the disk
+            segments, vectors = zip(*pool.map(lambda number: self._pair(number, size), range(count)), strict=True)
+        frequencies, totals = no_frequencies(), f"totals-{self.stamp}_{size}_{count}"
+        count_terms(frequencies, Rows.load(self.parts.path(first)), count)
+        with self.parts.writing(totals) as folder:
+            write_totals(folder, [np.ones(size * count, bool)], frequencies)
+        return replace(self.manifest, threads=size * count, segments=segments, vectors=vectors, totals=totals)
 
 
-def make_home(options: argparse.Namespace, home: Path) -> None:
-    with open_home(options.data, options.homes, "paddle") as paddle:
-        real, vectors = embedded_threads(paddle)
-    parents = np.random.default_rng(0).integers(len(real), size=(options.threads, 2))
-    with KnowledgeBase.open(home, create=True) as base:
-        base.add(recombined(real, parents))
-        print(
-            "| keyword build | {:.0f} s | {:.0f} MB |".format(
-                *run_process([*KB, "index", "--no-vectors", "--home", home])
-            ),
-            flush=True,
-        )
-        fill_cache(base, options.homes / "paddle", vectors, parents)
-    print("| FAISS build | {:.0f} s | {:.0f} MB |".format(*run_process([*KB, "index", "--home", home])), flush=True)
+def opened(homes: Path) -> KnowledgeBase:
+    return KnowledgeBase(Home(homes / "scale"), Borrowed(Home(homes / "paddle").store_file))
 
 
-def update(home: Path) -> None:
-    with KnowledgeBase.open(home) as base:
-        edited = islice(base.threads("scale/repo0"), 0, 1000, 100)
-        base.add([replace(thread, title=f"{random.random()} {thread.title}") for thread in edited])
-    print(
-        "| `kb index` after 10 edits, with their vectors | {:.2f} s | {:.0f} MB |".format(
-            *run_process([*KB, "index", "--home", home])
-        )
-    )
+def recalls(base: KnowledgeBase, queries: list[str]) -> list[float]:
+    """Under each filter, the share of the exact ten nearest vectors that the index returns among its first ten."""
+    index = base._ready().opener.current().index
+    dense, lots = index.dense(), np.random.default_rng(0).random(len(index.live))
+    asked = dense.encoder.embed([read_query(query).condensed() for query in queries], query=True) - dense.mean
+    exact = np.concatenate([asked @ vectors.exact.astype(np.float32).T for vectors in dense.segments], axis=1)
+
+    def recall(allowed: Array) -> float:
+        rows = np.flatnonzero(allowed)
+        found = [index.nearest(dense, vector, allowed, BY_VECTOR)[:10] for vector in asked]
+        return np.mean([np.isin(rows[top(each[rows], 10)], ours) for each, ours in zip(exact, found, strict=True)])
+
+    return [recall(lots < share) for share in FILTERS]
 
 
-def recall(home: Path, queries: list[str]) -> None:
-    """Of the exact ten nearest vectors, the share that the approximate index returns among its first ten."""
-    with KnowledgeBase.open(home) as base:
-        opened = base._ready().opener.current()
-        index, dense = opened.index, opened.index.dense()
-        texts = [Query.read(query, opened.splitter).report.condensed() for query in queries]
-        asked = dense.encoder.embed(texts, query=True) - dense.mean
-        exact = np.concatenate([vectors.exact.astype(np.float32) @ asked.T for vectors in dense.segments]).T
-        for count in (0, 50, 10, 3, 1):
-            allowed = allowed_rows(index, base._store, Request("", repos=tuple(f"scale/repo{n}" for n in range(count))))
-            shares = [
-                np.isin(
-                    np.argpartition(np.where(allowed, -scores, np.inf), 10)[:10],
-                    index.nearest(dense, vector, allowed, BY_VECTOR)[:10],
-                ).mean()
-                for vector, scores in zip(asked, exact, strict=True)
-            ]
-            print(f"| recall@10, filter passing {allowed.mean():.0%} | {np.mean(shares):.3f} |", flush=True)
+def search(homes: Path, queries: list[str]) -> None:
+    """In a process of its own, for its memory."""
+    with opened(homes) as base:
+        first = seconds(lambda: base.search(queries[0])[0])
+        figures = latencies(base.search, queries)
+        private = Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]
+        print(json.dumps([first, *figures, int(private) / 1024]))
+
+
+def measure(options: argparse.Namespace, manifest: Manifest, queries: list[str]) -> None:
+    home, name = Home(options.homes / "scale"), f"{manifest.threads:,}"
+    manifest.publish(home)
+    run = run_process([sys.executable, __file__, options.data, options.homes, "--search", "--every", options.every])
+    first, median, p95, private = json.loads(run.output)
+    size = sum(file.stat().st_size for part in manifest.parts() for file in files_of(Parts(home.index).path(part)))
+    row(name, "index on disk", f"{size / 1e9:.2f} GB")
+    row(name, "first search, with opening", f"{first:.2f} s")
+    row(name, "warm search, median / p95", f"{median:.0f} / {p95:.0f} ms")
+    row(name, "memory: own, and with mapped files", f"{private:,.0f} MB, {run.megabytes:,.0f} MB")
+    with opened(options.homes) as base:
+        shares = recalls(base, queries[::RECALL_EVERY])
+    row(name, f"recall@10 under filters that pass {FILTERS}", ", ".join(f"{share:.3f}" for share in shares))
 
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--threads", type=int, default=100_000)
-    parser.add_argument("--search", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--build-only", action="store_true", help="make the home, which a later run reuses")
+    parser.add_argument("--threads", type=int, nargs="+", default=[18_000, 1_000_000, 3_000_000])
+    parser.add_argument("--every", type=int, default=1, help="take every nth query")
+    parser.add_argument("--build-only", action="store_true", help="make the parts, for a later run")
+    parser.add_argument("--search", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    queries = [task.request.text for task in load_tasks(options.data, "paddle")]
-    if options.search:  # in a process of its own, for its memory
-        with KnowledgeBase.open(options.search) as base:
-            (options.homes / "latency.txt").write_text(latencies(base.search, queries))
+    options.homes = options.homes.resolve()
+    queries = [task.request.text for task in load_tasks(options.data, "paddle")][:: options.every]
+    if options.search:
+        search(options.homes, queries)
         return
-    home = options.homes / f"scale-{options.threads}"
-    if not home.exists():
-        make_home(options, home)
-    if options.build_only:
-        return
-    for each in (options.homes / "paddle", home):
-        _, peak = run_process([sys.executable, __file__, options.data, options.homes, "--search", each])
-        print(
-            f"| warm search, {each.name} | {(options.homes / 'latency.txt').read_text()} | {peak:.0f} MB |", flush=True
-        )
-    update(home)
-    recall(home, queries + [task.request.text for task in load_tasks(options.data, "rust")[::10]])
+    with open_home(options.data, options.homes, "paddle") as paddle:
+        maker = Maker(paddle, Home(options.homes / "scale"))
+    for threads in options.threads:
+        manifest = maker.keywords_and_vectors(threads)
+        start = time.perf_counter()
+        manifest = replace(manifest, neighbours=neighbours_part(maker.parts, manifest.vectors, "cpu"))
+        if manifest.neighbours:
+            row(f"{manifest.threads:,}", "FAISS build, unless reused", f"{time.perf_counter() - start:.0f} s")
+        if not options.build_only:
+            measure(options, manifest, queries)
 
 
 if __name__ == "__main__":

@@ -1,147 +1,201 @@
-"""Time kb beside the stock stack and txtai: same model, same corpus (Paddle), one run. Run it on an idle machine.
+"""Time kb beside its first release and the stock stack: one model, one corpus, one run. Use an idle machine.
 
-    python scripts/bench_speed.py DATA HOMES [--only cold warm build full]
-    python scripts/bench_speed.py DATA HOMES --device cuda [--model FOLDER]
+    python scripts/bench_speed.py DATA HOMES [--only prepare cold warm build] [--corpus paddle]
+    python scripts/bench_speed.py DATA HOMES --device cuda
 
-Needs the peers (see peers.py), typer for the start-up yardstick, and a POSIX system for peak memory.
+The first run also makes each system's index in HOMES. The release comes from this clone's history. It and the stock
+stack are handed kb's vectors, since their own would take hours and change no search's time; their builds are timed on a
+sample. Needs `pip install bm25s jieba`, and Linux for peak memory.
 """
 
 import argparse
-import shutil
+import io
+import json
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
+import loky
 import numpy as np
 import peers
-from benchmark_homes import arguments, corpus_files, embedded_threads, load_tasks, open_home, raw_text
-from measuring import KB, latencies, run_process, seconds
+from benchmark_homes import arguments, embedded_threads, load_tasks, open_home, raw_text
+from measuring import KB, environment, row, run_process, seconds
 
 from kb import KnowledgeBase, Thread
+from kb.encoding.encoder import GRAPH
+from kb.encoding.runtimes import onnx_runtime
+from kb.encoding.tokenizer import QuickTokenizer
 from kb.home import Settings
+from kb.indexing.rows import report_of
 
+ROOT, RELEASE, MODEL = Path(__file__).resolve().parents[1], "7f412e7", Settings().model
 QUERIES = {"English": "RuntimeError: CUDA out of memory", "Chinese": "训练的时候显存不足，程序直接退出"}
-BUILD_SAMPLE, PEER_SAMPLE = 2_000, 200  # threads; the peers would need hours for the whole corpus
+COLD_RUNS = 5
+STOCK_EVERY = 12  # the stock stack gets this share of the queries and of the build's sample
+LAYERS = 12  # of the default model; the last does next to nothing, since it works on the first token only
 
 
-def report_process(name: str, command: Sequence[object], runs: int) -> None:
-    run_process(command)  # brings its files into the page cache
-    times, peaks = zip(*(run_process(command) for _ in range(runs)), strict=True)
-    print(f"| {name} | {statistics.median(times):.3f} s | {max(peaks):.0f} MB |", flush=True)
+class Bench:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options, self.scratch = options, scratch
+        self.kept = options.homes.resolve() / "timed"
+        self.code = {"kb": ROOT, "released": self.kept / RELEASE}
+        self.homes = {"kb": options.homes.resolve() / options.corpus, "released": self.kept / options.corpus}
+        self.stock = self.kept / f"{options.corpus}-stock"
 
+    @cached_property
+    def threads(self) -> list[Thread]:
+        with KnowledgeBase.open(self.homes["kb"]) as base:
+            return list(base.threads())
 
-def report_build(name: str, count: int, work: Callable[[], object]) -> None:
-    print(f"| build of {count:,}, {name} | {count / seconds(work):.1f} threads/s |", flush=True)
+    @cached_property
+    def sample(self) -> list[Thread]:
+        return self.threads[:: len(self.threads) // self.options.sample][: self.options.sample]
 
+    def _file(self, name: str, values: list) -> Path:
+        (self.scratch / name).write_text(json.dumps(values), encoding="utf-8")
+        return self.scratch / name
 
-def peer_indexes(options: argparse.Namespace) -> tuple[Path, Path]:
-    """Filled with kb's vectors: a flat search takes as long whatever they hold, and their own take long to make."""
-    with KnowledgeBase.open(options.homes / "paddle") as base:
-        threads, vectors = embedded_threads(base)
-    return peers.prepare(options.homes, "timed", options.model, [raw_text(thread) for thread in threads], vectors)
+    def _step(self, system: str, *step: object, **variables: object) -> list[float]:
+        command = [sys.executable, ROOT / "scripts/timed.py", *step]
+        return json.loads(run_process(command, PYTHONPATH=self.code[system], **variables).output)
 
+    def prepare(self) -> None:
+        with open_home(self.options.data, self.options.homes, self.options.corpus) as base:
+            if (self.stock / "flat.index").exists():
+                return
+            threads, vectors = embedded_threads(base)
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE, "kb"])
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(self.code["released"], filter="data")
+        np.save(self.scratch / "vectors.npy", vectors.astype(np.float16))
+        given = self._file("threads", [each.to_dict() for each in threads]), self.scratch / "vectors.npy"
+        self._step("released", "given_vectors", self.homes["released"], *given, MODEL)
+        peers.Stock.save(self.stock, [raw_text(thread) for thread in threads], vectors)
 
-def cold(options: argparse.Namespace, threads: list[Thread]) -> None:
-    home = ["--home", options.homes / "paddle"]
-    folders = peer_indexes(options)
-    for language, query in QUERIES.items():
-        report_process(f"kb search, {language}", [*KB, "search", query, *home], 9)
-        for peer, folder in zip(("stock", "txtai"), folders, strict=True):
-            report_process(
-                f"{peer}, {language}", [sys.executable, peers.__file__, peer, folder, options.model, query], 3
-            )
-    with subprocess.Popen([*KB, "serve", "--port", "0", *home], stderr=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None and not (options.homes / "paddle/index/server.json").exists():
-                time.sleep(0.1)
-            for language, query in QUERIES.items():
-                report_process(f"kb search with a server, {language}", [*KB, "search", query, *home], 9)
-        finally:
-            server.terminate()
-    report_process("import typer", [sys.executable, "-c", "import typer"], 15)
-    for command in (["--help"], ["status", *home], ["show", threads[0].id, *home]):
-        report_process(f"kb {command[0]}", [*KB, *command], 15)
+    def _cold(self, name: str, systems: list[str], *command: str) -> None:
+        """The systems take turns, and the first turn only fills the page cache."""
+        turns = [
+            [run_process([*KB, *command, "--home", self.homes[each]], PYTHONPATH=self.code[each]) for each in systems]
+            for _ in range(1 + COLD_RUNS)
+        ]
+        for system, runs in zip(systems, zip(*turns[1:], strict=True), strict=True):
+            took, peak = statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs)
+            row(name, system, f"{took:.2f} s, {peak:.0f} MB")
 
+    def cold(self) -> None:
+        for language, query in QUERIES.items():
+            self._cold(f"cold search, {language}", ["kb", "released"], "search", query)
+        run = run_process([sys.executable, peers.__file__, "stock", self.stock, MODEL, QUERIES["English"]])
+        row("cold search, English", "stock", f"{run.seconds:.2f} s, {run.megabytes:.0f} MB")
+        command = [*KB, "serve", "--port", "0", "--home", self.homes["kb"]]
+        with subprocess.Popen(command, env=environment(PYTHONPATH=ROOT), stderr=subprocess.DEVNULL) as server:
+            try:
+                while server.poll() is None and not (self.homes["kb"] / "index/server.json").exists():
+                    time.sleep(0.1)
+                self._cold("search while `kb serve` runs", ["kb"], "search", QUERIES["English"])
+            finally:
+                server.terminate()
+        for system, home in self.homes.items():
+            size = sum(file.stat().st_size for file in home.glob("index/parts/encoder-*/*"))
+            row("encoder on disk", system, f"{size / 1e6:.0f} MB")
 
-def warm(options: argparse.Namespace, threads: list[Thread]) -> None:
-    queries = [task.request.text for task in load_tasks(options.data, "paddle")]
-    stock, txtai = peer_indexes(options)
-    with KnowledgeBase.open(options.homes / "paddle") as base:
-        searches = {
-            "kb": base.search,
-            "stock": peers.Stock(stock, options.model).rank,
-            "txtai": peers.load_txtai(txtai).search,
+    def warm(self) -> None:
+        """And the stock stack's build, while it has the model loaded."""
+        queries = [task.request.text for task in load_tasks(self.options.data, "paddle")][:: self.options.every]
+        for system, home in self.homes.items():
+            median, p95 = self._step(system, "warm", home, self._file("queries", queries))
+            row("warm search, median / p95", system, f"{median:.0f} / {p95:.0f} ms")
+        texts = [raw_text(thread) for thread in self.sample[::STOCK_EVERY]]
+        inputs = self._file("queries", queries[:: STOCK_EVERY // self.options.every]), self._file("texts", texts)
+        median, p95, took = self._step("kb", "stock", self.stock, MODEL, *inputs, self.scratch / "stock")
+        row("warm search, median / p95", "stock", f"{median:.0f} / {p95:.0f} ms")
+        row(f"build of {len(texts)}", "stock", f"{len(texts) / took:.1f} threads/s")
+
+    def build(self) -> None:
+        """With no other home's encoder to share, so both export their own."""
+        sample, took = self._file("sample", [each.to_dict() for each in self.sample]), {}
+        for system in self.code:
+            step = "build", self.scratch / system, sample, MODEL
+            preparing, took[system] = self._step(system, *step, HF_ASSETS_CACHE=self.scratch / "assets")
+            rate = len(self.sample) / took[system]
+            row(f"build of {len(self.sample)}", system, f"{rate:.1f} threads/s, and {preparing:.0f} s for the encoder")
+        done, best = self._products() / took["kb"] / 1e9, bare_products() / 1e9
+        row("multiply-adds a second", "kb", f"{done:.0f} billion, {done / best:.0%} of a bare product's {best:.0f}")
+
+    def _products(self) -> float:
+        """The 8-bit multiply-adds that the sample needs: one for each token and weight."""
+        import onnx
+
+        [folder] = (self.scratch / "kb").glob("index/parts/encoder-*")
+        tensors = onnx.load(folder / GRAPH, load_external_data=False).graph.initializer
+        weights = sum(np.prod(each.dims) for each in tensors if each.data_type == onnx.TensorProto.INT8)
+        tokenizer = QuickTokenizer(folder)
+        tokens = sum(len(tokenizer.ids(report_of(each).condensed())) for each in self.sample)
+        return float(tokens * weights * (LAYERS - 1) / LAYERS)
+
+    def gpu(self) -> None:
+        from kb.encoding.devices import choose_devices
+        from kb.encoding.model import Embedder, load_model
+
+        threads, device = self.threads, choose_devices(self.options.device)[0]
+        raw, condensed = [raw_text(each) for each in threads], [report_of(each).condensed() for each in threads]
+        stock, ours = peers.stock_model(MODEL, device), Embedder(load_model(MODEL), [device])
+        runs = {
+            "stock": lambda: stock.encode(raw),
+            "stock, in batches of 256": lambda: stock.encode(raw, batch_size=256),
+            "stock, on kb's condensed texts": lambda: stock.encode(condensed),
+            "kb": lambda: list(ours.rounds(condensed)),
+            "kb's tokenizing alone": lambda: ours._prepare(condensed, False),
         }
-        for name, search in searches.items():
-            print(f"| warm search, {name} | {latencies(search, queries)} |", flush=True)
+        for name, work in runs.items():
+            row(f"embedding on {device}", name, f"{len(raw) / min(seconds(work) for _ in range(2)):,.0f} threads/s")
+        exact = load_model(MODEL).encode(condensed[::60], normalize_embeddings=True)
+        row("lowest cosine to float32", "kb", f"{np.sum(exact * ours.embed(condensed[::60]), axis=1).min():.5f}")
 
 
-def build(options: argparse.Namespace, threads: list[Thread]) -> None:
-    """From nothing to a searchable index. Only kb pays for loading the model, and for exporting its query encoder."""
-    sample = threads[:: len(threads) // BUILD_SAMPLE][:BUILD_SAMPLE]
-    texts = [raw_text(thread) for thread in sample[:: BUILD_SAMPLE // PEER_SAMPLE]]
-    peers.stock_model(options.model)  # cached, so that it is loaded before the clock starts
-    txtai = peers.new_txtai(options.model)
-    with tempfile.TemporaryDirectory() as folder, KnowledgeBase.open(Path(folder, "kb"), create=True) as base:
-        stock = Path(folder, "stock")
-        report_build("stock", len(texts), lambda: peers.Stock.save(stock, texts, peers.encode(options.model, texts)))
-        report_build("txtai", len(texts), lambda: txtai.index(texts))
-        report_build("kb", len(sample), lambda: (base.add(sample), base.build(model=options.model, device="cpu")))
+def bare_products() -> float:
+    """Multiply-adds a second of all cores on one large 8-bit matrix product: the most that the runtime gets here."""
+    from onnx import TensorProto, helper, numpy_helper
 
-
-def full(options: argparse.Namespace, threads: list[Thread]) -> None:
-    """The whole corpus through the command: keywords, then vectors, then again with nothing to do."""
-    home = options.homes / "full"
-    shutil.rmtree(home, ignore_errors=True)
-    index = ["index", "--model", options.model, "--device", options.device]
-    steps = {
-        "import and keywords": ["import", *corpus_files(options.data, "paddle"), "--no-vectors"],
-        "vectors": index,
-        "again": index,
-    }
-    for name, command in steps.items():
-        took, peak = run_process([*KB, *command, "--home", home])
-        print(f"| {len(threads):,} threads, {name} | {took:.1f} s | {peak:.0f} MB |", flush=True)
-
-
-def gpu(options: argparse.Namespace, threads: list[Thread]) -> None:
-    from kb.encoding.model import Embedder, load_model
-    from kb.indexing.rows import report_of
-
-    raw, condensed = [raw_text(t) for t in threads], [report_of(t).condensed() for t in threads]
-    stock, ours = peers.stock_model(options.model, options.device), Embedder(load_model(options.model), options.device)
-    runs: dict[str, Callable[[], object]] = {
-        "stock encode": lambda: stock.encode(raw),
-        "stock encode, batches of 256": lambda: stock.encode(raw, batch_size=256),
-        "stock encode of kb's condensed texts": lambda: stock.encode(condensed),
-        "kb": lambda: list(ours.rounds(condensed)),
-    }
-    for name, work in runs.items():
-        took = statistics.median(seconds(work) for _ in range(3))
-        print(f"| {name} | {len(threads) / took:,.0f} threads/s |", flush=True)
-    exact = load_model(options.model).encode(condensed[::60], normalize_embeddings=True)
-    print(f"| lowest cosine to the CPU's float32 | {np.sum(exact * ours.embed(condensed[::60]), axis=1).min():.5f} |")
+    size, repeats, cores = 768, 100, loky.cpu_count()
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["x", "w"], ["y"])],
+        "product",
+        [helper.make_tensor_value_info("x", TensorProto.UINT8, [size, size])],
+        [helper.make_tensor_value_info("y", TensorProto.INT32, [size, size])],
+        [numpy_helper.from_array(np.ones((size, size), np.int8), "w")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
+    options = onnx_runtime().SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnx_runtime().InferenceSession(model.SerializeToString(), options)
+    inputs = [{"x": np.ones((size, size), np.uint8)}] * (repeats * cores)
+    with ThreadPoolExecutor(cores) as pool:
+        took = min(seconds(lambda: sum(pool.map(lambda x: len(session.run(None, x)), inputs))) for _ in range(2))
+    return len(inputs) * size**3 / took
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (cold, warm, build, full, gpu)}
     parser = arguments(__doc__)
-    parser.add_argument("--only", nargs="+", choices=sections)
+    parser.add_argument("--only", nargs="+", choices=("prepare", "build", "warm", "cold", "gpu"))
+    parser.add_argument("--corpus", default="paddle")
+    parser.add_argument("--sample", type=int, default=600, help="threads that a timed build gets")
+    parser.add_argument("--every", type=int, default=2, choices=(1, 2, 6, 12), help="take every nth query")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--model", default=Settings().model)
     options = parser.parse_args()
-    chosen = options.only or (["cold", "warm", "build", "full"] if options.device == "cpu" else ["gpu", "full"])
-    if {"cold", "warm"} & set(chosen):
-        open_home(options.data, options.homes, "paddle").close()
-    with KnowledgeBase.open(options.homes / "paddle", create=True) as base:
-        base.import_path(*corpus_files(options.data, "paddle"))
-        threads = list(base.threads())
-    for name in chosen:
-        sections[name](options, threads)
+    # In this order the model's files are in the page cache by the time of the stock stack's one cold search.
+    sections = options.only or (["prepare", "warm", "cold", "build"] if options.device == "cpu" else ["prepare", "gpu"])
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options, Path(scratch))
+        for name in sections:
+            getattr(bench, name)()
 
 
 if __name__ == "__main__":

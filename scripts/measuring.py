@@ -1,32 +1,50 @@
 """Clocks and scales for the benchmarks."""
 
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-KB = [sys.executable, "-m", "kb"]
+KB = [sys.executable, "-P", "-m", "kb"]  # -P: the kb of PYTHONPATH or the install, never that of the working folder
+# These would slow one system more than another.
+_UNSET = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONDONTWRITEBYTECODE", "KB_NO_VECTORS")
 
 # A child's peak memory starts at its parent's, so a small process of its own starts and measures it.
 _MEASURE = """
 import os, subprocess, sys, time
 start = time.perf_counter()
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
 print(time.perf_counter() - start, usage.ru_maxrss / 1024)
 sys.exit(bool(status))
 """
 
 
-def run_process(command: Sequence[object]) -> tuple[float, float]:
-    """Its wall time in seconds and the peak resident megabytes of its largest process."""
-    done = subprocess.run([sys.executable, "-c", _MEASURE, *map(str, command)], capture_output=True, text=True)
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float  # the peak of its largest process
+    output: str
+
+
+def environment(**changes: object) -> dict[str, str]:
+    return {name: str(value) for name, value in (os.environ | changes).items() if name not in _UNSET}
+
+
+def run_process(command: Sequence[object], **variables: object) -> Run:
+    wrapped = [sys.executable, "-c", _MEASURE, *map(str, command)]
+    done = subprocess.run(wrapped, env=environment(**variables), capture_output=True, text=True)
     if done.returncode:
-        raise SystemExit(f"{Path(str(command[0])).name} failed: {done.stderr}")
-    took, peak = map(float, done.stdout.split())
-    return took, peak
+        raise SystemExit(f"{' '.join(wrapped[3:])} failed: {done.stderr}")
+    output, _, figures = done.stdout.strip().rpartition("\n")
+    took, peak = map(float, figures.split())
+    return Run(took, peak, output)
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -35,9 +53,8 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def latencies(search: Callable[[str], object], queries: Sequence[str]) -> str:
-    """The median and the 95th percentile, after a few searches to warm up."""
+def latencies(search: Callable[[str], object], queries: Sequence[str]) -> list[float]:
+    """The median and the 95th percentile in milliseconds, after a few searches to warm up."""
     for query in ("预热 warm up", *queries[:3]):
         search(query)
-    median, p95 = np.percentile([1000 * seconds(lambda query=query: search(query)) for query in queries], [50, 95])
-    return f"median {median:.1f} ms, p95 {p95:.1f} ms"
+    return np.percentile([1000 * seconds(lambda query=query: search(query)) for query in queries], [50, 95]).tolist()

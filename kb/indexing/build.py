@@ -122,12 +122,11 @@ def build(home: Home, store: Store, options: BuildOptions, imported: ImportRepor
             if options.model and run.old_serves:
                 raise  # a mistyped name must not cost the working index its vectors
             manifest = run.without_embedding()
-            goes_on = (
-                say("Search goes on with the vectors that exist.")
-                if manifest.vectors
-                else say("Search goes on with keywords.")
-            )
-            notes.append(Note("keywords_only", say("{error} {goes_on}", error=error, goes_on=goes_on)))
+            if manifest.vectors:
+                message = say("{error} Search goes on with the vectors that exist.", error=error)
+            else:
+                message = say("{error} Search goes on with keywords.", error=error)
+            notes.append(Note("keywords_only", message))
     if not notes and model != home.settings().model:
         home.save_setting("model", model)
     run.publish(manifest)
