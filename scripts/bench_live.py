@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--newest-first", action="store_true", help="let the stand-in rank by date, not by BM25")
     parser.add_argument("--show", action="store_true", help="print what was sent for each miss")
     options = parser.parse_args()
-    lines = (options.data / "tasks" / "paddle-same-error.jsonl").read_text(encoding="utf-8").splitlines()
+    lines = (options.data / "tasks" / "paddle-same-error.jsonl").read_bytes().splitlines()
     rows = []
     with GitHub() as github:
         load(github, options.data)
@@ -58,12 +58,14 @@ def main() -> None:
                 seconds = time.process_time() - began
             right = [hit.url.removeprefix(github.url) in relevant for hit in hits]
             first, sure = right[:1] == [True], any(hit.confident for hit in hits[:1])
-            rows.append((first, any(right), first and sure, sure and not first, len(github.requests), seconds))
+            shown = first and hits[0].grade != "weak"
+            rows.append((first, any(right), shown, first and sure, sure and not first, len(github.requests), seconds))
             if options.show and not first:
                 print(task["id"], "in the top five" if any(right) else "", *(note.message for note in hits.notes[:1]))
-    first, five, sure, wrong, requests, seconds = zip(*rows, strict=True)
+    first, five, shown, sure, wrong, requests, seconds = zip(*rows, strict=True)
     print(
         f"{len(rows)} queries: right first {mean(first):.3f}, in the top five {mean(five):.3f}, "
+        f"right first and not weak {mean(shown):.3f}, "
         f"confident and right {mean(sure):.3f}, confident and not marked right {mean(wrong):.3f}; "
         f"{mean(requests):.1f} requests, {max(requests)} at most; {mean(seconds):.2f} s of CPU with the stand-in's"
     )

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -35,19 +35,20 @@ def is_promising(thread: Thread) -> bool:
     return thread.state == "closed" or bool(thread.comment_count)
 
 
-def _steps(wording: Wording, projects: Sequence[str], only: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+def _steps(wording: Wording, projects: Sequence[str], only: Sequence[str]) -> list[tuple[str, str | None]]:
     """The words and the repository of each search, from the strictest to the loosest.
 
     A search names one repository: GitHub's older syntax joins several with OR, and its newer one with AND.
     """
-    first = list(projects[:1])
-    for words, repos in (
-        (wording.exact, [*projects[:2], None]),
-        (wording.general, [*first, None]),
-        (wording.keywords, [*first, None]),
-        (wording.few_keywords, [*first, None]),
-    ):
-        yield from ((words, repo) for repo in only or repos if words)
+    levels = (wording.exact, wording.general, wording.keywords, wording.few_keywords)
+    steps = [
+        (words, repo)
+        for words in dict.fromkeys(filter(None, levels))
+        for repo in only or [*projects[: 2 if words == wording.exact else 1], None]
+    ]
+    # Where they are too many, a search of one project gives way: that of all GitHub covers it.
+    spare = [step for step in reversed(steps) if step[1]][: max(0, len(steps) - MAX_SEARCHES)]
+    return [step for step in steps if step not in spare]
 
 
 def _filters(request: Request) -> list[str]:
@@ -65,6 +66,15 @@ def _passes(thread: Thread, request: Request) -> bool:
         or (created and request.since and created < request.since)
         or (created and request.before and created >= request.before)
     )
+
+
+def _threads_in(answer: object) -> list[Thread]:
+    threads = []
+    for item in objects(answer.get("items") if isinstance(answer, dict) else None):
+        with suppress(InputError):
+            if not is_pull_request(item) and (thread := thread_from_rest(item)).repo:
+                threads.append(thread)
+    return threads
 
 
 class Visit:
@@ -86,7 +96,7 @@ class Visit:
         """Loosens the words only while nothing promising is found."""
         found: dict[str, Thread] = {}
         last_words = None
-        for words, repo in list(dict.fromkeys(_steps(wording, projects, request.repos)))[:MAX_SEARCHES]:
+        for words, repo in _steps(wording, projects, request.repos):
             promising = sum(map(is_promising, found.values()))
             has_enough = promising >= ENOUGH and not request.repos
             if not self._may_search or has_enough or (promising and words != last_words):
@@ -95,14 +105,7 @@ class Visit:
             query = " ".join([words, *[f"repo:{repo}"] * bool(repo), "is:issue", *_filters(request)])
             self.sent.append(query)
             answer = self._get(f"{self._client.host.rest}/search/issues", q=query, per_page=RESULTS)
-            for item in objects(answer.get("items") if isinstance(answer, dict) else None):
-                with suppress(InputError):
-                    if (
-                        not is_pull_request(item)
-                        and (thread := thread_from_rest(item)).repo
-                        and _passes(thread, request)
-                    ):
-                        found.setdefault(thread.id, thread)
+            found |= {thread.id: thread for thread in _threads_in(answer) if _passes(thread, request)}
         return list(found.values())
 
     def with_comments(self, thread: Thread) -> Thread:

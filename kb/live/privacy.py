@@ -15,9 +15,15 @@ _SECRET_NAME = r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|signat
 _PLACE_NAME = (
     r"(?:host(?: ?name)?|server|node|peer|endpoint|addr(?:ess)?|user(?: ?name)?|login|account|database|bucket)"
 )
-_NAME_FOLLOWS = r"(?:host(?: ?name)?|password(?: is)?|secret|for user|connect(?:ion|ing|ed)? to|resolve|lookup|on node)"
+_NAME_FOLLOWS = (
+    r"(?:host(?: ?name)?|password(?: is)?|secret|for user|connect(?:ion|ing|ed)? to|resolve|lookup|on node"
+    r"|ENOTFOUND|EAI_AGAIN|UnknownHostException:|(?:server|service) at)"
+)
 _VALUE = r"(?:b?'[^']*'|\"[^\"]*\"|\S+)"
-_SMALL_WORD = r"(?!(?:is|was|has|not|no|for|in|to|at|on|or|and|of|the|a|with|when|must|name|failed|error|id)\b)"
+_SMALL_WORD = (
+    r"(?!(?i:is|was|has|not|no|for|in|to|at|on|or|and|of|the|a|with|when|must|name|failed|error|id"
+    r"|host(?:name)?|server|authentication|symbol|dependencies)\b(?![.-]\w))"
+)
 
 # Each pattern is cut out, but for its first group.
 PRIVATE = {
@@ -29,7 +35,9 @@ PRIVATE = {
     "assigned": rf"((?i:(?:{_SECRET_NAME}|{_PLACE_NAME})(?:[_ ]?id)?(?: provided| is)?)['\"]? ?[:=] ?){_VALUE}",
     "option": rf"((?i:--[\w-]*{_SECRET_NAME})[ =]){_VALUE}",
     "quoted_name": rf"((?i:\b(?:{_PLACE_NAME}|password|secret|token|api key)) )(?:'[^']*'|\"[^\"]*\")",
-    "named": rf"((?i:\b{_NAME_FOLLOWS}) ){_SMALL_WORD}(?!(?i:host|server)\b){_VALUE}",
+    "named": rf"((?i:\b{_NAME_FOLLOWS}) ){_SMALL_WORD}{_VALUE}",
+    "key_with_digits": r"((?i:\b(?:token|key)) )(?=\w*[A-Za-z])\w*\d\w*",
+    "chinese_file": r"()[^\s!-~]+[\w-]*\.[A-Za-z]\w{0,9}\b",
     "chinese_name": r"((?:密码|密钥|令牌|口令|主机名?|服务器|用户名?|账号)[:=为是 ]{1,3})[!-~]+",
     "ip": r"()(?:\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<![\w:])(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}\b)\S*",
     "port": r"()(?:\b[a-z][\w.-]*:\d{2,5}\b|\('[\w.-]+', \d{2,5}\))",

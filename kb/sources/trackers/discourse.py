@@ -83,14 +83,19 @@ class Discourse(Tracker):
         since = position.since or ""
         earliest = since and utc_text(datetime.fromisoformat(since) - LOOK_BACK)
         number, pages_behind, previous = int(position.after or 0), 0, None
+        took_time = number > 0
         while True:
             rows = self._rows(number)
+            # A deletion since the page before was listed has moved a topic from this page onto that one.
+            moved = self._rows(number - 1) if took_time else []
             if position.after is None:
                 position = position.advanced([_bumped(row) for row in rows], "0")
             position = replace(position, after=str(number))
-            if wanted := [row for row in rows if self._is_wanted(row, since)]:
-                yield from (replace(self._page(row), position=position) for row in wanted)
-                continue  # list the page again: a deletion meanwhile has moved a topic onto it from the next
+            took_time = False
+            for row in (*moved, *rows):
+                if self._is_wanted(row, since):
+                    took_time = True
+                    yield replace(self._page(row), position=position)
             times = [_bumped(row) for row in rows if not row.get("pinned")]
             pages_behind += min(times, default=since) < since
             is_far_enough = pages_behind == LOOK_BACK_PAGES or min(times, default=earliest) < earliest

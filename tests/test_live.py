@@ -1,0 +1,203 @@
+"""Searching live, against the GitHub stand-in."""
+
+import asyncio
+import json
+import sys
+import threading
+
+import pytest
+from fronts import LIBGL, THREADS, here, kb
+from github_stand_in import TOKEN, GitHub, Reply
+from mcp import Client
+
+from kb import KnowledgeBase
+from kb.home import Home
+from kb.live.asking import MAX_REQUESTS
+from kb.server.agents import mcp_server
+
+pytest_plugins = ["github_stand_in.fixtures"]
+
+ERROR = "ValueError: The rotary embedding needs an even head_dim, but the checkpoint has an odd one"
+LOG = f"""Loading /home/mei/secret-project/weights on trainbox-17
+Traceback (most recent call last):
+  File "/home/mei/venv/lib/python3.11/site-packages/vllm/engine.py", line 88, in load
+    check(config)
+{ERROR}"""
+FIX = "Pass `--rope-padding` to pad the heads."
+
+
+def solve(repo, error=ERROR, title="Loading a checkpoint fails"):
+    issue = repo.add(title, f"```\nTraceback (most recent call last):\n{error}\n```")
+    issue.comment(FIX, association="MEMBER")
+    issue.comment("That fixed it, thanks!", author="asker")
+    return issue.close()
+
+
+@pytest.fixture
+def solved(github):
+    return solve(github.repo("vllm-project/vllm").fill(3, comments=1))
+
+
+def notes(hits):
+    return {note.code: note.message for note in hits.notes}
+
+
+def test_an_empty_home_gets_the_answer_and_keeps_it(base, github, solved):
+    hits = base.search(LOG, live=True)
+
+    assert (hits[0].url, hits[0].answer.body, hits[0].confident) == (solved.url, FIX, True)
+    assert github.search.queries[0] == f'"{ERROR}" repo:vllm-project/vllm is:issue'
+    assert all(query in notes(hits)["live_sent"] for query in github.search.queries)
+    assert not any(word in request.url for request in github.requests for word in ("mei", "secret", "trainbox"))
+    github.requests.clear()
+    assert base.search(LOG)[0].answer.body == FIX
+    assert (github.requests, base.home.settings().repos) == ([], ())
+
+
+def test_nothing_is_sent_unless_the_argument_or_the_setting_asks(base, github, solved):
+    assert not base.search(LOG) and not github.requests
+    base.home.settings_file.write_text("live = true", encoding="utf-8")
+    assert not base.search(LOG, live=False) and not github.requests
+    assert asyncio.run(base.asearch(LOG))[0].url == solved.url
+
+
+def test_asking_again_fetches_only_the_comments_of_a_changed_thread(base, github, solved):
+    def comment_requests():
+        github.requests.clear()
+        base.search(LOG, live=True)
+        return sum(request.path.endswith("/comments") for request in github.requests)
+
+    assert (comment_requests(), comment_requests()) == (1, 0)
+    solved.comment("Also in 0.9.")
+    assert (comment_requests(), len(base.get(solved.url).comments)) == (1, 3)
+
+
+def test_the_query_is_loosened_and_leaves_the_project_if_it_must(base, github):
+    issue = solve(github.repo("acme/fork"), "ValueError: rotary embedding: head_dim of this checkpoint must be even")
+    assert base.search(LOG, live=True)[0].url == issue.url
+    assert len(github.search.queries) > 2 and '"' not in github.search.queries[-1]
+
+
+def test_the_best_of_many_results_is_fetched_within_the_budget(base, github):
+    repo = github.repo("vllm-project/vllm")
+    right = repo.add("Crash", LOG.replace("mei", "ola"))
+    right.comment(FIX)
+    right.close()
+    for number in range(15):
+        other = repo.add(f"Docs page {number}", "A typo.")
+        other.comment(f"Unrelated, but I saw {ERROR}")
+        other.close()
+    github.search.newest_first = True
+    assert base.search(LOG, live=True)[0].url == right.url
+    assert len(github.requests) <= MAX_REQUESTS == 12
+
+
+def test_filters_and_removals_hold(base, github, solved):
+    other = solve(github.repo("acme/fork"))
+    assert [hit.url for hit in base.search(LOG, repos=["acme/fork"], live=True)] == [other.url]
+    assert all("repo:acme/fork" in query for query in github.search.queries)
+    base.remove(other.url)
+    assert not base.search(LOG, exclude=[solved.url], live=True)
+    assert not base.search(LOG, before="2020-01-01", live=True)
+    assert base.is_empty()
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        (Reply(403, {"message": "API rate limit exceeded."}, {"Retry-After": "100"}), "try again in 2 min, or set"),
+        (Reply(503, ""), "503"),
+        (Reply(0), "Cannot reach"),
+        (Reply(200, "<html>Log in to the guest network"), "did not answer with JSON"),
+    ],
+)
+def test_a_failure_leaves_the_homes_hits_and_a_note(base, github, reply, words):
+    base.add(THREADS)
+    base.build(vectors=False)
+    github.fail(reply, times=100)
+    hits = base.search(LIBGL, live=True)
+    assert hits[0].id == "acme/vision#2" and words in notes(hits)["live_failed"]
+    assert (len(github.requests), github.skew) == (1, 0)
+
+
+def test_a_silent_or_absent_host_is_given_up(base, github, solved, monkeypatch):
+    release = threading.Event()
+    github.before_request = lambda request: release.wait(60)
+    monkeypatch.setattr("kb.live.asking.REQUEST_SECONDS", 0.05)
+    assert "did not answer in time" in notes(base.search(LOG, live=True))["live_failed"]
+    release.set()
+    monkeypatch.setattr("kb.live.asking.REQUEST_SECONDS", 60)
+    with GitHub() as gone:
+        monkeypatch.setenv("GITHUB_API_URL", gone.environment()["GITHUB_API_URL"])
+    assert "Cannot reach" in notes(base.search(LOG, live=True))["live_failed"]
+
+
+def test_a_thread_is_shown_when_its_comments_are_over_the_limit(base, github, solved):
+    github.fail(Reply(429, ""), skip=2)
+    hits = base.search(LOG, live=True)
+    assert (hits[0].url, hits[0].answer, "live_failed" in notes(hits)) == (solved.url, None, True)
+    assert base.search(LOG, live=True)[0].answer.body == FIX
+
+
+@pytest.mark.parametrize("items", [[None, 3, {}, {"title": "No address"}], {"a": 1}, None])
+def test_odd_results_are_passed_over(base, github, items):
+    github.fail(Reply(200, {"items": items}), times=100)
+    assert not base.search(LOG, live=True) and base.is_empty()
+
+
+def test_a_busy_home_still_gets_the_answer(base, github, solved, monkeypatch):
+    monkeypatch.setattr("kb.home.LOCK_WAIT_SECONDS", 0)
+    with base.home.writing():
+        hits = base.search(LOG, live=True)
+    assert (hits[0].answer.body, "live_not_kept" in notes(hits), base.is_empty()) == (FIX, True, True)
+
+
+def test_a_large_unindexed_home_is_not_indexed_on_the_way(base, github, solved, monkeypatch):
+    monkeypatch.setattr("kb.live.keeping.MAX_UNINDEXED", 3)
+    base.add(THREADS)
+    hits = base.search(LOG, live=True)
+    assert hits[0].answer.body == FIX and "kb index" in notes(hits)["index_stale"]
+    assert base.status()["index"]["state"] == "missing"
+
+
+@pytest.mark.slow
+def test_a_home_with_vectors_embeds_what_it_keeps(vector_home, github, solved, monkeypatch):
+    monkeypatch.delenv("KB_NO_VECTORS", raising=False)
+    with KnowledgeBase.open(vector_home) as base:
+        hits = base.search(LOG, live=True)
+    assert (hits[0].url, list(notes(hits))) == (solved.url, ["live_sent"])
+
+
+def test_a_token_is_used_and_what_sync_brought_is_not_lost(base, github, solved, token):
+    solved.close(closer=solved.repo.add("Pad the heads", kind="pull"))
+    base.sync(solved.repo.name)
+    fix_url = base.get(solved.url).fix_url
+    solved.comment("Released.")
+    assert base.search(LOG, live=True)[0].fix_url == fix_url is not None
+    assert github.requests[-1].authorization == f"Bearer {TOKEN}"
+
+
+@pytest.mark.parametrize("text", ["/home/mei/notes.txt", "epoch 1 done\nepoch 2 done\nsaved to bucket alpha"])
+def test_a_text_without_an_error_sends_nothing(base, github, text):
+    assert "live_nothing_sent" in notes(base.search(text, live=True))
+    assert not github.requests
+
+
+def test_the_commands_print_the_answer_and_what_was_sent(tmp_path, github, solved):
+    searched = here("search", "--live", "--home", tmp_path / "new", stdin=LOG)
+    assert "--rope-padding" in searched.stdout and github.search.queries[0] in searched.stderr
+    failing = [sys.executable, "-c", "import sys; sys.exit(sys.argv[1])", ERROR]
+    ran = kb("run", "--live", "--home", tmp_path / "other", "--", *failing)
+    assert ran.returncode == 1 and "--rope-padding" in ran.stderr and github.search.queries[-1] in ran.stderr
+    offline = here("search", "--json", "--home", tmp_path / "other", stdin=LOG)
+    assert json.loads(offline.stdout)["hits"][0]["url"] == solved.url
+
+
+def test_an_agent_can_search_live_before_there_is_a_home(tmp_path, github, solved):
+    async def ask(**options):
+        async with Client(mcp_server(Home(tmp_path / "new"))) as client:
+            return (await client.call_tool("search_error", {"text": LOG, **options})).content[0].text
+
+    assert "is empty" in asyncio.run(ask()) and not github.requests
+    answer = asyncio.run(ask(live=True))
+    assert f"> {FIX}" in answer and "Sent to the issue search" in answer
