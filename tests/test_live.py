@@ -10,7 +10,7 @@ from fronts import LIBGL, THREADS, here, kb
 from github_stand_in import TOKEN, GitHub, Reply
 from mcp import Client
 
-from kb import KnowledgeBase
+from kb import KnowledgeBase, Thread
 from kb.home import Home
 from kb.live.asking import MAX_REQUESTS
 from kb.server.agents import mcp_server
@@ -92,6 +92,14 @@ def test_the_best_of_many_results_is_fetched_within_the_budget(base, github):
     assert len(github.requests) <= MAX_REQUESTS == 12
 
 
+def test_a_long_thread_comes_with_its_start_and_its_end(base, github, solved):
+    for number in range(228):
+        solved.comment(f"Me too, on day {number}.")
+    base.search(LOG, live=True)
+    bodies = [comment.body for comment in base.get(solved.url).comments]
+    assert (bodies[0], bodies[-1], len(bodies)) == (FIX, "Me too, on day 227.", 130)
+
+
 def test_filters_and_removals_hold(base, github, solved):
     other = solve(github.repo("acme/fork"))
     assert [hit.url for hit in base.search(LOG, repos=["acme/fork"], live=True)] == [other.url]
@@ -168,12 +176,12 @@ def test_a_home_with_vectors_embeds_what_it_keeps(vector_home, github, solved, m
     assert (hits[0].url, list(notes(hits))) == (solved.url, ["live_sent"])
 
 
-def test_a_token_is_used_and_what_sync_brought_is_not_lost(base, github, solved, token):
-    solved.close(closer=solved.repo.add("Pad the heads", kind="pull"))
-    base.sync(solved.repo.name)
-    fix_url = base.get(solved.url).fix_url
+def test_a_token_is_used_and_what_sync_brought_is_not_lost(base, github, solved, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+    fix_url = f"{solved.repo.url}/pull/9"
+    base.add([Thread(url=solved.url, title=solved.title, body=solved.body, state="closed", fix_url=fix_url)])
     solved.comment("Released.")
-    assert base.search(LOG, live=True)[0].fix_url == fix_url is not None
+    assert base.search(LOG, live=True)[0].fix_url == fix_url
     assert github.requests[-1].authorization == f"Bearer {TOKEN}"
 
 

@@ -83,7 +83,7 @@ def sync(
     no_vectors: NoVectorsOption = False,
     home: HomeOption = None,
 ) -> None:
-    """Fetch repositories from GitHub, follow them, then index.
+    """Fetch from GitHub, Gitee or a Discourse forum, follow it, then index.
 
     A repository is a name or a URL. With none, all that are followed are fetched.
     """

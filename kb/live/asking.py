@@ -88,10 +88,6 @@ class Visit:
         self._deadline = time.monotonic() + VISIT_SECONDS
         self._may_search = self._may_read = True
 
-    @property
-    def requests_left(self) -> int:
-        return MAX_REQUESTS - self._requests
-
     def search(self, wording: Wording, projects: Sequence[str], request: Request) -> list[Thread]:
         """Loosens the words only while nothing promising is found."""
         found: dict[str, Thread] = {}
@@ -109,13 +105,14 @@ class Visit:
         return list(found.values())
 
     def with_comments(self, thread: Thread) -> Thread:
-        """The thread as it is, if its comments cannot be had."""
-        if not (thread.comment_count and self._may_read and self.requests_left):
-            return thread
+        """With as many as can be had: of a long thread the first page and the last, where the fix tends to be."""
         url = f"{self._client.host.rest}/repos/{thread.repo}/issues/{thread.number}/comments"
-        with suppress(InputError):
-            comments = [comment_from_rest(item) for item in objects(self._get(url, per_page=REST_PAGE_SIZE))]
-            return replace(thread, comments=comments) if comments else thread
+        last = math.ceil((thread.comment_count or 0) / REST_PAGE_SIZE)
+        for page in sorted({1, last}) if last else ():
+            if self._may_read and self._requests < MAX_REQUESTS:
+                items = objects(self._get(url, per_page=REST_PAGE_SIZE, page=page))
+                with suppress(InputError):
+                    thread = replace(thread, comments=[*thread.comments, *map(comment_from_rest, items)])
         return thread
 
     def _get(self, url: str, **params: Any) -> Any:

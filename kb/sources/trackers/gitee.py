@@ -62,7 +62,7 @@ class GiteeClient(Client):
 
 class Gitee(IssueLists):
     api = "gitee"
-    number_form = re.compile(r"[A-Za-z0-9]+")
+    number_form = re.compile(r"[A-Za-z][A-Za-z0-9]*")
     comments_move_their_issue = False
 
     def __init__(self, client: GiteeClient, site: str, name: str) -> None:
