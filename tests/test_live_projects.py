@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from fronts import OOM, here, issue
+from fronts import OOM, THREADS, here, issue
 
 from kb.live.projects import known_packages, projects_in
 from kb.sources.trackers.github.hosts import Repo
@@ -75,7 +75,7 @@ def test_the_suggested_command_works_and_ends_the_suggestion(base, github):
 
 def test_only_what_the_home_lacks_is_suggested_and_only_without_a_confident_hit(base):
     held = issue("pytorch/pytorch", 1, "Wrong dtype", "TypeError: mat1 and mat2 must have the same dtype", "Cast it.")
-    base.add([held])
+    base.add([held, *THREADS[1:]])
     base.build(vectors=False)
     message = suggestion(base.search(VLLM))
     assert "vllm-project/vllm" in message and "pytorch" not in message

@@ -65,7 +65,24 @@ def test_a_question_is_sent_as_keywords():
     assert astuple(Wording.of("why does the list not scroll on android")) == ("", "", *["list scroll android"] * 2)
 
 
-_BITS = ['"', " ", " OR ", " NOT ", "-x", "repo:a/b", "is:pr", "\\", "(", "\n", "失败", "word", "x" * 150, "7", "'", "\0"]
+_BITS = [
+    '"',
+    " ",
+    " OR ",
+    " NOT ",
+    "-x",
+    "repo:a/b",
+    "is:pr",
+    "\\",
+    "(",
+    "\n",
+    "失败",
+    "word",
+    "x" * 150,
+    "7",
+    "'",
+    "\0",
+]
 
 
 @given(st.lists(st.sampled_from(_BITS), max_size=30).map("".join))
