@@ -12,8 +12,13 @@ inputs:
     description: Set to "false" to search by keywords only, which needs no model and indexes much faster.
     default: "true"
   token:
-    description: It must read issues and discussions, and write issues to post.
+    description: It must read contents, issues, pull requests and discussions, and write issues to post.
     default: ${{ github.token }}
+
+outputs:
+  kb:
+    description: The path of the installed `kb` command, for later steps.
+    value: ${{ steps.install.outputs.kb }}
 
 runs:
   using: composite
@@ -24,13 +29,33 @@ runs:
         python-version: "3.12"
         update-environment: false
 
-    - name: Install kb
+    - id: install
+      name: Install kb
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/kb"
-        "$RUNNER_TEMP/kb/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        "$RUNNER_TEMP/kb/bin/pip" install --quiet "$GITHUB_ACTION_PATH/lite"
+        echo "kb=$RUNNER_TEMP/kb/bin/kb" >>"$GITHUB_OUTPUT"
+
+    - name: Prepare the home
+      shell: bash
+      env:
+        GITHUB_TOKEN: ${{ inputs.token }}
+        KB_HOME: ${{ inputs.home }}
+        VECTORS: ${{ inputs.vectors }}
+      run: |
+        PATH="$RUNNER_TEMP/kb/bin:$PATH"
+        if [ ! -e "$KB_HOME/index/current.json" ]; then
+          kb pull "$GITHUB_REPOSITORY" || echo "Going on without a pack."
+        fi
+        # Only making an encoder needs torch. An issue's run cannot save the cache, so it would make one every time.
+        if [ "$VECTORS" != false ] && [ "$GITHUB_EVENT_NAME" != issues ]; then
+          if ! kb status --json | python -c 'import json, sys; sys.exit(not json.load(sys.stdin)["index"]["model"])'; then
+            python "$GITHUB_ACTION_PATH/scripts/install_cpu.py" || echo "::warning::torch could not be installed, so only keywords are searched."
+          fi
+        fi
 
     # Issue text reaches kb only through the event file, never through the shell.
     - name: Sync and answer
@@ -45,6 +70,11 @@ runs:
         sync=(kb sync "$GITHUB_REPOSITORY")
         bot=(kb bot)
         if [ "$VECTORS" = false ]; then sync+=(--no-vectors); fi
+        if [ "${GITHUB_EVENT_NAME:-}" = issues ] && [ ! -e "$KB_HOME/index/current.json" ]; then
+          # GitHub lets no issue's run save the cache, so every new issue would repeat the whole first sync.
+          echo "::warning::No home was cached, so only the latest 500 threads are searched. Run this workflow by hand once."
+          sync+=(--limit 500)
+        fi
         if [ "$POST" = true ]; then bot+=(--post); fi
         "${sync[@]}"
         # Keep quoted issue text in the log from being read as workflow commands.

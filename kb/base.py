@@ -260,6 +260,18 @@ class KnowledgeBase:
 
         build(self.home, self._store, BuildOptions(vectors=False), ImportReport(), no_progress)
 
+    def pull(self, source: PathLike, *, progress: Progress = no_progress) -> BuildReport:
+        """Merge a pack and index it, embedding nothing. `source` is a file, a URL, an `hf://` path or OWNER/REPO."""
+        from kb.packs.pulling import pull_pack
+
+        return pull_pack(self.home, self._store, os.fspath(source), progress)
+
+    def pack(self, path: PathLike, *, repos: Iterable[str] = (), progress: Progress = no_progress) -> int:
+        """Write the threads, or those of `repos`, with corrections and vectors to one file. Returns how many."""
+        from kb.packs.writing import write_pack
+
+        return write_pack(self.home, self._store, Path(path), repos, progress)
+
     def remove(self, ref: str) -> int:
         """Take a thread or a repository out, and stop following it. Returns how many threads went."""
         from kb.sources.trackers.following import unfollow

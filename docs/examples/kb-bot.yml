@@ -4,7 +4,7 @@ name: kb bot
 on:
   issues:
     types: [opened]
-  # Keeps the cache warm, so that a new issue waits only for one day's changes.
+  # Only these two may write the cache. They keep it warm, so that a new issue waits only for one day's changes.
   schedule:
     - cron: "17 3 * * *"
   workflow_dispatch:
@@ -13,6 +13,7 @@ permissions:
   contents: read
   discussions: read
   issues: write
+  pull-requests: read # to see which one closed an issue
 
 # One run at a time for each issue. A single group for all would cancel runs when issues come quickly.
 concurrency: kb-bot-${{ github.event.issue.number || 'sync' }}
@@ -21,14 +22,10 @@ jobs:
   answer:
     runs-on: ubuntu-latest
     timeout-minutes: 360
-    env:
-      HF_HOME: ${{ github.workspace }}/.kb-models
     steps:
       - uses: actions/cache/restore@v4
         with:
-          path: |
-            .kb
-            .kb-models
+          path: .kb
           key: kb-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: kb-
 
@@ -40,9 +37,7 @@ jobs:
 
       # Also after a failure or a timeout: the next run goes on from there.
       - uses: actions/cache/save@v4
-        if: always()
+        if: always() && github.event_name != 'issues'
         with:
-          path: |
-            .kb
-            .kb-models
+          path: .kb
           key: kb-${{ github.run_id }}-${{ github.run_attempt }}

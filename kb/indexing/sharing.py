@@ -3,7 +3,7 @@
 import filecmp
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -12,41 +12,52 @@ import numpy as np
 from kb.display.catalogue import say
 from kb.encoding.encoder import OnnxEncoder
 from kb.encoding.origin import Description
-from kb.encoding.probes import EXACT, PROBES, agrees
+from kb.encoding.probes import PROBES, agrees
 from kb.encoding.runtimes import first_line
 from kb.errors import ModelError
 from kb.home import Home
 from kb.indexing import copies
 from kb.indexing.cache import VectorCache, text_key
-from kb.indexing.encoders import encoder_name, own_encoder
+from kb.indexing.encoders import encoder_name
 from kb.indexing.manifest import Manifest
 from kb.indexing.parts import Parts, files_of
+from kb.indexing.rows import Rows
+from kb.indexing.totals import read_totals
+from kb.indexing.vectors import Vectors
 from kb.store.arrays import Array, map_array
 
-__all__ = ["adopt_encoder", "cached_vectors", "encoder_folder", "model_of", "put_keyed", "put_vectors", "text_key"]
+KeyedVectors = Iterator[tuple[list[bytes], Array]]  # batches of vectors, each with the `text_key` of its text
 
 
-def model_of(home: Home) -> str | None:
-    manifest = Manifest.load(home)
-    return manifest.model if manifest else None
+def vectors_of(home: Home, manifest: Manifest, keys: Sequence[int]) -> KeyedVectors:
+    """The vectors that the index has of those threads."""
+    parts, start = Parts(home.index), 0
+    live = read_totals(parts.path(manifest.totals))[0]
+    for segment, name in zip(manifest.segments, manifest.vectors, strict=False):
+        rows, vectors = Rows.load(parts.path(segment)), Vectors(parts.path(name))
+        chosen = np.flatnonzero(live[start : start + len(rows)] & vectors.present & np.isin(rows.keys, keys))
+        yield [text_key(rows.text(row)) for row in chosen], vectors.exact[chosen]
+        start += len(rows)
 
 
-def encoder_folder(home: Home) -> Path | None:
-    manifest = Manifest.load(home)
-    return Parts(home.index).path(manifest.encoder) if manifest and manifest.encoder else None
+def put_vectors(home: Home, encoder: Path, batches: KeyedVectors) -> None:
+    """Cache vectors that one of the home's encoders would give, so that no build embeds their texts."""
+    with closing(VectorCache(home.index, Description.load(encoder).model)) as cache:
+        cache.keep_to(map_array(encoder, "probes"))
+        for keys, vectors in batches:
+            cache.put_keyed(keys, vectors)
 
 
-def cached_vectors(home: Home, model: str, texts: Sequence[str]) -> list[Array | None]:
-    with closing(VectorCache(home.index, model)) as cache:
-        return cache.get(texts)
-
-
-def _checked(folder: Path) -> tuple[Description, Array]:
-    """The description and probe vectors of an encoder from elsewhere, which must run without its model."""
+def adopt_encoder(home: Home, folder: Path, model: str, probes: Array) -> Path:
+    """Make a part of an encoder from elsewhere, which must give those probe vectors without its model."""
     try:
-        description, probes = Description.load(folder), np.array(map_array(folder, "probes"))
+        given = Description.load(folder)
+        # Its own name and stamp would choose the model or folder that a later build loads.
+        Description(model, given.prompts, int(given.layout), bool(given.is_eight_bit)).save(folder)
         with closing(OnnxEncoder(folder.resolve())) as encoder:
-            if not isinstance(description.model, str) or not agrees(encoder.embed(PROBES, query=True), probes):
+            if not all(
+                agrees(each, probes) for each in (encoder.embed(PROBES, query=True), map_array(folder, "probes"))
+            ):
                 raise ValueError("its vectors differ from those recorded")
     except ModelError:
         raise
@@ -54,25 +65,10 @@ def _checked(folder: Path) -> tuple[Description, Array]:
         raise ModelError(
             say("The encoder cannot be used ({reason}); fetch it again.", reason=first_line(error))
         ) from error
-    return description, probes
+    return _take_in(Parts(home.index), folder)
 
 
-def adopt_encoder(home: Home, folder: Path) -> str:
-    """Make a copy of `folder` the home's encoder, unless it has one of that model. Returns the model's name."""
-    parts, (description, probes) = Parts(home.index), _checked(folder)
-    own = own_encoder(parts, description.model)
-    if own and not agrees(probes, map_array(own, "probes"), EXACT):
-        raise ModelError(
-            say("This home has other weights under the name {model}; use another home.", model=description.model)
-        )
-    if own is None or Description.load(own).layout < description.layout:
-        _take_in(parts, folder)
-    with closing(VectorCache(home.index, description.model)) as cache:
-        cache.keep_to(probes)
-    return description.model
-
-
-def _take_in(parts: Parts, folder: Path) -> None:
+def _take_in(parts: Parts, folder: Path) -> Path:
     """Listed under its contents, not its model: a home that builds its own encoder never gets one from elsewhere."""
     files = sorted(path.name for path in files_of(folder))
     digest = hashlib.sha256()
@@ -91,17 +87,4 @@ def _take_in(parts: Parts, folder: Path) -> None:
             for file in files:
                 shutil.copyfile(folder / file, target / file)
     copies.offer(name, parts.path(name))
-
-
-def put_keyed(home: Home, model: str, keys: Sequence[bytes], vectors: Array) -> None:
-    """Cache vectors of the home's encoder under the `text_key` of their texts, so that no build embeds those."""
-    with closing(VectorCache(home.index, model)) as cache:
-        probes = cache.probes()
-        fits = probes is not None and vectors.shape == (len(keys), probes.shape[1])
-        if not fits or not np.allclose(np.linalg.norm(vectors.astype(np.float32), axis=1), 1, atol=0.01):
-            raise ModelError(say("The vectors are not those of the model {model}; fetch them again.", model=model))
-        cache.put_keyed(keys, vectors)
-
-
-def put_vectors(home: Home, model: str, texts: Sequence[str], vectors: Array) -> None:
-    put_keyed(home, model, [text_key(text) for text in texts], vectors)
+    return parts.path(name)

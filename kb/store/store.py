@@ -159,11 +159,15 @@ class Store:
 
     def threads(self, repo: str | None = None) -> Iterator[Thread]:
         """All threads, or one repository's, by repository and number."""
-        where, values = _of_repo(repo)
-        with self._db.reading() as db:
-            keys = [key for (key,) in db.execute(f"SELECT key FROM threads {where} ORDER BY repo, number, id", values)]
+        keys = self.keys(repo)
         for start in range(0, len(keys), THREADS_PER_COMMIT):
             yield from (thread for _, thread in self.by_keys(keys[start : start + THREADS_PER_COMMIT]).values())
+
+    def keys(self, repo: str | None = None) -> list[int]:
+        """The keys of all threads, or of one repository's, by repository and number."""
+        where, values = _of_repo(repo)
+        with self._db.reading() as db:
+            return [key for (key,) in db.execute(f"SELECT key FROM threads {where} ORDER BY repo, number, id", values)]
 
     def ids(self, repo: str) -> list[str]:
         with self._db.reading() as db:

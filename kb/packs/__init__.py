@@ -1,0 +1,1 @@
+"""Packs: a home's threads, corrections, vectors and encoder in one file that another home pulls."""

@@ -1,0 +1,221 @@
+"""The file itself: a plain tar of `pack.json`, which lists the rest, and gzipped members in that order.
+
+It is read front to back, so a download can end before the members that the home does not need. Nothing in it is
+trusted: `tarfile` only decodes headers, and a member is unpacked only once its size and checksum are as listed.
+"""
+
+import gzip
+import hashlib
+import json
+import re
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO
+
+from kb.display.catalogue import say
+from kb.errors import InputError
+
+FORMAT = 1
+MAX_PACK_BYTES = 4_000_000_000
+MAX_UNPACKED_BYTES = 20_000_000_000
+MAX_RATIO = 100  # text shrinks about five times, so a pack that claims this much is a trap
+_RATIO_FROM_BYTES = 200_000_000  # a small pack may be as repetitive as it likes
+_MAX_LIST_BYTES, _MAX_MEMBERS = 65_536, 64
+_LIST, _MARK = "pack.json", "kb pack"
+_NAME = re.compile(r"(?:encoder/)?(?!(?:con|prn|aux|nul|com\d|lpt\d)\.)[a-z][a-z0-9_-]{0,39}(?:\.[a-z]{1,10}){1,2}")
+_BLOCK = tarfile.BLOCKSIZE
+_END = bytes(2 * _BLOCK)
+_CHUNK_BYTES = 1 << 20
+
+
+class PackError(InputError):
+    """A pack that cannot be fetched or used. The home is as it was."""
+
+
+def damaged(why: str) -> PackError:
+    return PackError(say("The pack is damaged ({why}), so nothing was changed; fetch or make it again.", why=why))
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str  # in the tar, it also ends in .gz
+    size: int
+    sha256: str  # both of the gzipped bytes
+    unpacked: int
+
+    def __post_init__(self) -> None:
+        are_sizes = all(type(each) is int and each >= 0 for each in (self.size, self.unpacked))
+        if not (are_sizes and _NAME.fullmatch(self.name)):
+            raise ValueError(self.name)
+
+
+def _padding(size: int) -> int:
+    return -size % _BLOCK
+
+
+def _header(name: str, size: int) -> bytes:
+    info = tarfile.TarInfo(name)
+    info.size = size
+    return info.tobuf(tarfile.USTAR_FORMAT)
+
+
+def _file_size(listing_size: int, members: Sequence[Member]) -> int:
+    sizes = [listing_size, *(member.size for member in members)]
+    return sum(_BLOCK + size + _padding(size) for size in sizes) + len(_END)
+
+
+def _is_too_large(members: Sequence[Member]) -> bool:
+    size, unpacked = sum(each.size for each in members), sum(each.unpacked for each in members)
+    allowed = min(MAX_UNPACKED_BYTES, _RATIO_FROM_BYTES + MAX_RATIO * size)
+    return size > MAX_PACK_BYTES or unpacked > allowed or len(members) > _MAX_MEMBERS
+
+
+def _too_large() -> PackError:
+    return PackError(
+        say(
+            "A pack may have {size} GB, and unpack to {unpacked} GB or {ratio} times its size; "
+            "make smaller ones with `kb pack --repo`.",
+            size=MAX_PACK_BYTES // 10**9,
+            unpacked=MAX_UNPACKED_BYTES // 10**9,
+            ratio=MAX_RATIO,
+        )
+    )
+
+
+class Shelf(ExitStack):
+    """Gzipped members in nameless files, which go with the process however it ends."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self._files: dict[str, IO[bytes]] = {}
+        self.members: dict[str, Member] = {}
+
+    def _new_file(self, name: str) -> IO[bytes]:
+        self._files[name] = self.enter_context(tempfile.TemporaryFile(dir=self._folder, prefix="."))  # noqa: SIM115
+        return self._files[name]
+
+    @contextmanager
+    def adding(self, name: str, *, level: int = 6) -> Iterator[gzip.GzipFile]:
+        file = self._new_file(name)
+        with gzip.GzipFile("", "wb", level, file, mtime=0) as packed:
+            yield packed
+            unpacked = packed.tell()
+        size = file.tell()
+        file.seek(0)
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        self.members[name] = Member(name, size, digest, unpacked)
+
+    def write(self, out: IO[bytes], order: Sequence[str]) -> None:
+        members = [self.members[name] for name in order]
+        if _is_too_large(members):
+            raise _too_large()
+        listing = json.dumps({"kind": _MARK, "format": FORMAT, "members": [*map(asdict, members)]}, indent=1).encode()
+        out.write(_header(_LIST, len(listing)) + listing + bytes(_padding(len(listing))))
+        for member in members:
+            out.write(_header(f"{member.name}.gz", member.size))
+            self._files[member.name].seek(0)
+            shutil.copyfileobj(self._files[member.name], out)
+            out.write(bytes(_padding(member.size)))
+        out.write(_END)
+
+    def receive(self, member: Member, chunks: Iterator[bytes]) -> None:
+        file, digest = self._new_file(member.name), hashlib.sha256()
+        for chunk in chunks:
+            digest.update(chunk)
+            file.write(chunk)
+        if digest.hexdigest() != member.sha256:
+            raise damaged(say("the checksum of {name} is wrong", name=member.name))
+        self.members[member.name] = member
+
+    def pieces(self, name: str, size: int = _CHUNK_BYTES, *, lines: bool = False) -> Iterator[bytes]:
+        """A member's content in pieces of `size` bytes, or in lines of at most that."""
+        self._files[name].seek(0)
+        left = self.members[name].unpacked
+        try:
+            with gzip.GzipFile("", "rb", fileobj=self._files[name]) as file:
+                while (piece := file.readline(size) if lines else file.read(size)) and (left := left - len(piece)) >= 0:
+                    yield piece
+        except (gzip.BadGzipFile, zlib.error, EOFError):
+            left = -1
+        if left:
+            raise damaged(say("{name} does not unpack as listed", name=name))
+
+
+class Reader:
+    def __init__(self, chunks: Iterator[bytes], size: int | None) -> None:
+        """Read the list of members. `size` is the whole file's, where that is known."""
+        self._chunks, self._rest = chunks, memoryview(b"")
+        self.position = 0
+        if size is not None and size > MAX_PACK_BYTES + _CHUNK_BYTES:
+            raise _too_large()
+        listing = self._listing()
+        self.members = self._members(listing)
+        self.size = _file_size(len(listing), self.members)
+        if size is not None and size != self.size:
+            raise damaged(say("it has {size:,} bytes instead of {listed:,}", size=size, listed=self.size))
+
+    def _take(self, size: int) -> Iterator[bytes]:
+        while size:
+            self._rest = self._rest or memoryview(next(self._chunks, b""))
+            if not self._rest:
+                raise damaged(say("it is cut short"))
+            piece, self._rest = bytes(self._rest[:size]), self._rest[size:]
+            size -= len(piece)
+            self.position += len(piece)
+            yield piece
+
+    def _expect(self, expected: bytes) -> None:
+        if b"".join(self._take(len(expected))) != expected:
+            raise damaged(say("it holds something that is not listed"))
+
+    def _listing(self) -> bytes:
+        try:
+            info = tarfile.TarInfo.frombuf(b"".join(self._take(_BLOCK)), "ascii", "replace")
+        except (PackError, tarfile.HeaderError) as error:
+            if error.__cause__:  # the network's failure, not the file's
+                raise
+            info = None
+        if info is None or info.name != _LIST or not 0 < info.size <= _MAX_LIST_BYTES:
+            raise PackError(say("That is not a pack; `kb pack` makes one, and `kb import` reads other files."))
+        listing = b"".join(self._take(info.size))
+        self._expect(bytes(_padding(info.size)))
+        return listing
+
+    def _members(self, listing: bytes) -> list[Member]:
+        try:
+            values = json.loads(listing)
+            if values["format"] > FORMAT:
+                raise PackError(
+                    say(
+                        "The pack has format {format}, from a newer kb than this one, which reads up to {known}; "
+                        "upgrade kb.",
+                        format=values["format"],
+                        known=FORMAT,
+                    )
+                )
+            members = [Member(**each) for each in values["members"]]
+            if values["kind"] != _MARK or values["format"] < 1 or len({each.name for each in members}) < len(members):
+                raise ValueError
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise damaged(say("{name} cannot be read", name=_LIST)) from None
+        if _is_too_large(members):
+            raise _too_large()
+        return members
+
+    def content(self, member: Member) -> Iterator[bytes]:
+        """The next member, still gzipped."""
+        self._expect(_header(f"{member.name}.gz", member.size))
+        yield from self._take(member.size)
+        self._expect(bytes(_padding(member.size)))
+
+    def finish(self) -> None:
+        self._expect(_END)
+        if self._rest or next(self._chunks, b""):
+            raise damaged(say("it holds something that is not listed"))
