@@ -54,11 +54,13 @@ def labelled(data: Path) -> list[Example]:
         for task in ("log-errors", "log-errors-by-title")
         for row in rows(data / f"tasks/{task}.jsonl")
     ]
-    for row in rows(OWN / "labels.jsonl"):
-        if row["id"] in posts(data):
-            project, title, body = posts(data)[row["id"]]
-            errors = tuple(body.split("\n")[at] for at in row["lines"])
-            examples.append(Example(row["id"], project, "posts", body, errors))
+    # The second file has posts on which an earlier fit was unsure, so they are no fair sample to measure on.
+    for name, source in (("labels", "posts"), ("labels-doubtful", "doubtful")):
+        for row in rows(OWN / f"{name}.jsonl"):
+            if row["id"] in posts(data):
+                project, _, body = posts(data)[row["id"]]
+                errors = tuple(body.split("\n")[at] for at in row["lines"])
+                examples.append(Example(row["id"], project, source, body, errors))
     return examples
 
 
@@ -73,7 +75,9 @@ def own_logs() -> list[Example]:
         for log in path.read_text(encoding="utf-8").split("\n@@@ ")[1:]:
             name, *lines = log.split("\n")
             errors = tuple(line[3:] for line in lines if line.startswith("!! "))
-            examples.append(Example(name, "own", path.stem, "\n".join(line.removeprefix("!! ") for line in lines), errors))
+            examples.append(
+                Example(name, "own", path.stem, "\n".join(line.removeprefix("!! ") for line in lines), errors)
+            )
     return examples
 
 
@@ -84,8 +88,11 @@ def composed(chance: random.Random) -> list[Example]:
     for line in causes * 2:
         before = chance.sample(harmless, chance.randint(0, 3)) + chance.sample(wrappers, chance.randint(0, 1))
         logs.append(([*before, line, *chance.sample(wrappers, chance.randint(0, 3))], (line,)))
+    for line in causes:
+        logged = [f"[INFO] {each}" for each in chance.sample(harmless, 3)]
+        logs.append(([*logged[:2], f"[ERROR] {line}", *logged[2 : chance.randint(2, 3)]], (line,)))
     logs += [(chance.sample(harmless, 3), ()) for _ in range(60)]
-    return [Example(lines[0], "own", "composed", "\n".join(lines), errors) for lines, errors in logs]
+    return [Example((errors or lines)[0], "own", "composed", "\n".join(lines), errors) for lines, errors in logs]
 
 
 def varied(example: Example, chance: random.Random) -> Example | None:
@@ -103,7 +110,11 @@ def titles(data: Path, chance: random.Random) -> list[Example]:
     found = []
     for url, (project, title, body) in posts(data).items():
         if title and len(body) > 200 and not re.search(r"[:：'\"`_]|rror|xception", title) and "rror" not in body:
-            found += [] if find_shape(title)[0] or title[-12:].lower() in body.lower() else [Example(url, project, "titles", title, ())]
+            found += (
+                []
+                if find_shape(title)[0] or title[-12:].lower() in body.lower()
+                else [Example(url, project, "titles", title, ())]
+            )
     return chance.sample(found, 2500)
 
 
@@ -122,7 +133,9 @@ def self_labelled(data: Path, chance: random.Random) -> list[tuple[str, str, str
                 found += [(url, name, line, False) for line in chance.sample(lines, min(4, len(lines)))]
                 continue
             shaped = [(line, *find_shape(line)) for line in lines]
-            for line, shape, _, error in [each for each in shaped if each[1] not in ("", "source", "located", "warning")][:4]:
+            for line, shape, _, error in [
+                each for each in shaped if each[1] not in ("", "source", "located", "warning")
+            ][:4]:
                 message = error.partition(": ")[2]
                 if len(message) > 15 and not line.endswith((";", "{", ",")) and shape in ("exception", "labelled"):
                     found += [(url, name, line, True), (url, name, message, True)]

@@ -27,15 +27,23 @@ from kb.text.errors import find_shape
 from kb.text.lines import Line, read_lines, restored
 from kb.text.report import read_query
 from kb.text.scorer import WEIGHTS_FILE, Scorer
+from kb.text.traits import describe
 from kb.text.vocabulary import BIAS, VOCABULARY_FILE, Vocabulary, damping, pairs_of, words_of
 
 FOLDS, INNER_FOLDS = 5, 3
 # How much an example of each source counts. Titles often quote a wrapper, so labels taken from them count little.
-SOURCE_WEIGHTS = {"log-errors-by-title": 0.4, "varied": 0.3, "composed": 0.4, "titles": 0.5}
+SOURCE_WEIGHTS = {
+    "log-errors-by-title": 0.15,
+    "varied": 0.15,
+    "logs-real": 1.5,
+    "logs-written": 1.5,
+    "composed": 0.4,
+    "titles": 0.5,
+}
 # The spread that each kind of weight is expected to have. Words carry over to other projects less well than shapes.
-SPREADS = {"traits": 0.45, "words": 0.25, "pairs": 0.25, "before": 0.15, "after": 0.15}
+SPREADS = {"traits": 0.45, "words": 0.35, "pairs": 0.35, "before": 0.2, "after": 0.2}
 ALARM_SPREAD, WRAPPER_SPREAD = 3.0, 8.0
-MIN_WEIGHT = 0.02
+MIN_WEIGHT = 0.03
 
 Judge = Callable[[str, list[str]], bool]
 
@@ -63,13 +71,17 @@ def lines_in(text: str) -> list[Line]:
 
 def matrix(features: list[dict], groups: Iterable[object], least: int) -> tuple[sparse.csr_array, list]:
     """A column for each feature that at least `least` groups have."""
-    seen = Counter(name for name, _ in {(name, group) for row, group in zip(features, groups, strict=True) for name in row})
+    seen = Counter(
+        name for name, _ in {(name, group) for row, group in zip(features, groups, strict=True) for name in row}
+    )
     names = sorted(name for name, count in seen.items() if count >= least)
     column = {name: at for at, name in enumerate(names)}
     kept = [[name for name in row if name in column] for row in features]
     values = [row[name] for row, own in zip(features, kept, strict=True) for name in own]
     starts = np.cumsum([0, *map(len, kept)])
-    return sparse.csr_array((values, [column[name] for own in kept for name in own], starts), (len(kept), len(names))), names
+    return sparse.csr_array(
+        (values, [column[name] for own in kept for name in own], starts), (len(kept), len(names))
+    ), names
 
 
 def minimised(loss: Callable, features: sparse.csr_array, spreads: np.ndarray) -> np.ndarray:
@@ -93,7 +105,11 @@ def fit_lines(samples: list[Sample], bags: list[set[str]], truths: list, spread:
         return weight @ (soft - truth * scores), weight * (np.exp(scores - soft) - truth)
 
     fitted = minimised(loss, features, np.full(len(names), spread))
-    return {name: round(each, 1) for name, each in zip(names, fitted.tolist(), strict=True) if abs(each) > 0.3 or name == BIAS}
+    return {
+        name: round(each, 1)
+        for name, each in zip(names, fitted.tolist(), strict=True)
+        if abs(each) > 0.3 or name == BIAS
+    }
 
 
 def fit_vocabulary(samples: list[Sample]) -> Vocabulary:
@@ -132,14 +148,16 @@ def line_samples(examples: list[Example], data: Path, is_right: Judge) -> list[S
     return list({(each.words, each.is_alarming, each.is_wrapper): each for each in samples}.values())
 
 
-def fit_weights(examples: list[Example], vocabularies: list[Vocabulary], is_right: Judge) -> dict[str, dict[str, float]]:
+def fit_weights(
+    examples: list[Example], vocabularies: list[Vocabulary], is_right: Judge
+) -> dict[str, dict[str, float]]:
     """A softmax over each example's candidates and "none". Any labelled line counts as right."""
     rows, owners, right, kept = [], [], [], []
     for example in examples:
         found = find_candidates(lines_in(example.text), vocabularies[fold_of(example.id, len(vocabularies))])
         verdicts = [is_right(each.error, list(example.errors)) for each in found]
         if found and any(verdicts) == bool(example.errors):
-            for each in found:
+            for each in describe(lines_in(example.text), found):
                 bags = {(bag, name): 1.0 for bag, names in each.bags.items() for name in names}
                 rows.append(bags | {("traits", name): value for name, value in each.traits.items()})
             rows.append({})
@@ -190,7 +208,9 @@ def measure(examples: list[Example], samples: list[Sample], is_right: Judge) -> 
     for name, (part_of, parts) in splits.items():
         results: dict[str, list[bool]] = {}
         for part in parts:
-            scorer = fit(*([each for each in group if part_of(each) != part] for group in (examples, samples)), is_right)
+            scorer = fit(
+                *([each for each in group if part_of(each) != part] for group in (examples, samples)), is_right
+            )
             for each in examples:
                 if part_of(each) == part and each.source in ("log-errors", "posts"):
                     report = read_query(each.text, scorer)
@@ -199,7 +219,12 @@ def measure(examples: list[Example], samples: list[Sample], is_right: Judge) -> 
                     kinds = [each.source if each.errors else "posts without an error"]
                     for kind in kinds + [f"  {each.project}"] * (each.source == "log-errors"):
                         results.setdefault(kind, []).append(verdict)
-        print(name, *(f"{kind}: {np.mean(own):.3f} of {len(own)}" for kind, own in sorted(results.items())), sep="\n  ", flush=True)
+        print(
+            name,
+            *(f"{kind}: {np.mean(own):.3f} of {len(own)}" for kind, own in sorted(results.items())),
+            sep="\n  ",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -216,7 +241,9 @@ def main() -> None:
 
 def save(scorer: Scorer) -> None:
     for path, content in ((VOCABULARY_FILE, vars(scorer.vocabulary)), (WEIGHTS_FILE, scorer.weights)):
-        path.write_text(json.dumps(content, ensure_ascii=False, indent=0, separators=(",", ":")) + "\n", encoding="utf-8")
+        path.write_text(
+            json.dumps(content, ensure_ascii=False, indent=0, separators=(",", ":")) + "\n", encoding="utf-8"
+        )
 
 
 if __name__ == "__main__":

@@ -24,6 +24,11 @@ NORMALISED = {
     "amount": ("wanted 20.00 MiB with torch 2.1.0", "wanted with torch 2.1.0"),
 }
 PREFIXED = {
+    "pytest": "ERROR    shop.cart:test_cart.py:31 ",
+    "valgrind": "==4411== ",
+    "spring": "2024-03-01 10:00:00.123 ERROR 4411 --- [shop] [    main] o.s.b.Application    : ",
+    "logger": "2024-03-01 10:00:00.123 | ERROR    | app.main:load:33 - ",
+    "process": "[ERROR] GE(1234,python3):2024-03-01-10:00:00.123.456 [task.cc:12]1234 ",
     "glog": "W0101 10:00:00.000001  77 net.cc:10] ",
     "glog_in_brackets": "[E412 10:02:11.101202303 Group.cpp:607] ",
     "syslog": "Mar  1 10:00:00 desk kernel: ",

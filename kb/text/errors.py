@@ -37,7 +37,7 @@ SHAPES = {
     "labelled": (
         Strength.CAUSE,
         ("error", "fatal", "错误"),
-        r"(?i:\b((?:fatal |llvm |parse |syntax )?error(?: ?\[?[A-Z]{1,5}\d{2,5}\]?)? ?:(?!:| ?(?:\d*\.\d|0\b|none|null))))"
+        r"(?i:\b((?:fatal |llvm |parse |syntax |symbol lookup )?error(?: ?\[?[A-Z]{1,5}\d{2,5}\]?)? ?:(?!:| ?(?:\d*\.\d|0\b|none|null))))"
         r"|^CMake Error|^fatal: |(?:^|: ?)(?:致命)?错误\s?[A-Z]*\d*[:\t] ?\S",
     ),
     "check": (Strength.CAUSE, ("fail",), r"\b(Check failed|[Aa]ssertion\b.{0,300}\bfail)"),
@@ -59,7 +59,9 @@ SHAPES = {
     "warning": (Strength.WEAK, ("warning: ",), r"\b(\w*Warning: |warning: )"),
 }
 _SHAPES = [(name, strength, cues, re.compile(text, re.ASCII)) for name, (strength, cues, text) in SHAPES.items()]
-_PLACE = re.compile(r"\S+\.[a-z]\w{0,5}(?:(?::\d+){1,2}:?(?: \d+:\d+)?|: ?[\[(]\d+(?:, ?\d+)?[\])]:?|\(\d+(?:,\d+)?\):) +(?=\S+ |\S{8})")
+_PLACE = re.compile(
+    r"\S+\.[a-z]\w{0,5}(?:(?::\d+){1,2}:?(?: \d+:\d+)?|: ?[\[(]\d+(?:, ?\d+)?[\])]:?|\(\d+(?:,\d+)?\):) +(?=\S+ |\S{8})"
+)
 _SOURCE = re.compile(
     r"(?:-*> *)?(?:\d+ +)?(?:raise|except|catch|throw|class|def|if|elif|return|import|from|print|//|#include)[ (]"
 )
@@ -68,8 +70,12 @@ FRAMES = {
     "python": r"File \"(?:[^\"]*[\\/])?([^\"\\/]+)\", line \d+,? in ?(\S*)",
     "notebook": r"(?:File )?\S*[\\/]([\w.-]+\.py)(?::\d+,?)? in ([\w.<>]+)",
     "java_node": r"at (?:async |new )?([\w$.<>/]+)(?: \[as \w+\])? ?\((?:.*[\\/])?([\w.$ <>-]*)(?::\d+)*\)|at \S+:\d+",
+    "dotnet": r"(?:at|在) (?:\(wrapper [\w-]+\) )?(\w+[.:][\w.:<>`+/|,\[\]]+) ?\(",
+    "android": r"#\d\d +pc [0-9a-f]+ +(?:\S*/)?(\S+)(?: \((?!BuildId|offset)([\w:~]+))?",
+    "kernel": r"(?:\[<\w+>\] )?(?:\? )?([\w.]+)\+0x[0-9a-f]+/0x",
+    "windows": r"(?:[0-9A-F]{16,32} )?[\w.-]+\.(?:dll|exe|pyd)!([\w.:<>~]+)",
     "glog": r"(?:PC: )?@ +(?:0x[0-9a-f]+|\(nil\)) +([^\s(]*)",
-    "numbered": r"(?:frame )?#?\d{1,3}:? +(?:\S+ +)?0x[0-9a-f]+p? +(?:- |in )?([^(]*)"
+    "numbered": r"(?:frame )?#?\d{1,3}:? +(?:\S+\s+)?0x[0-9a-f]+p? +(?:- |in )?([^(]*)"
     r"|(?:frame )?#?\d{1,3}:? +(?:void |std::\S+ )?([\w<>]+::[\w:<>~]+)",
     "go": r"((?:[\w.-]+/)*\w+\.[\w.()*]+)\((?:0x[0-9a-f, x{}?.]*|\.\.\.)\)$|\S*/([\w.-]+\.go):\d+(?: \+0x\w+)?$",
     "library": r"\S*/([\w.+-]+\.so)[\d.]*\((\w*)\+?\w*\) ?\[0x",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from kb.text.errors import find_frame
 from kb.text.excerpt import excerpt
@@ -17,6 +18,8 @@ LINE_CHARS = 600  # longer lines are read in pieces, which bounds the cost of ev
 FENCE = re.compile(r"(?:```+|~~~+) ?(?:[\w+#-]{1,12}$)?")
 _WORD = re.compile(rf"(?<!\S)[A-Za-z][a-z']*[,.:?!]?(?!\S)|[{HAN}]{{1,2}}")
 _TAG = re.compile(r"\[[\w .:/+-]{1,60}\] ")
+_SECONDS = re.compile(r"\d{1,5}\.\d{1,3}(?:[ \t]+|$)")
+_SECONDS_LINE = re.compile(r"(?:^|[\]Z] )\d{1,5}\.\d{1,3}[ \t]", re.MULTILINE)
 _FRAME_LATER = re.compile(r"(?<=\s)File \"")
 
 
@@ -56,8 +59,8 @@ def is_prose(line: str) -> bool:
 
 
 def _unmarked(line: str) -> str:
-    """Without the emphasis or code marks that people put around a pasted line."""
-    line = line.strip("* \t")
+    """Without the emphasis or code marks that people put around a pasted line, or the box that a program did."""
+    line = line.strip("*│ \t")
     return line.strip("`") if line.count("`") % 2 or line[:1] == line[-1:] == "`" else line
 
 
@@ -65,6 +68,7 @@ def read_lines(text: str) -> list[Line]:
     """The lines of a `restored` text."""
     lines = []
     fenced = False
+    is_timed = cache(lambda: len(_SECONDS_LINE.findall(text)) > 3)
     for line in _pieces(text):
         if fence := FENCE.match(line):
             fenced ^= not line[fence.end() :].endswith("```")
@@ -73,8 +77,16 @@ def read_lines(text: str) -> list[Line]:
             fenced = False
         line, severe = split_prefix(_unmarked(fold(line)[: 2 * LINE_CHARS]))
         # Build tools put the name of the step before each of its lines; a bracket that stands once is content.
-        if (tag := _TAG.match(line)) and text.count(tag[0]) > 2 and not tag[0].startswith(("[Errno", "[Win", "[x", "[ ]")):
+        if (
+            (tag := _TAG.match(line))
+            and text.count(tag[0]) > 2
+            and not tag[0].startswith(("[Errno", "[Win", "[x", "[ ]"))
+        ):
             line, inner = split_prefix(line[tag.end() :].lstrip())
+            severe = bool(severe or inner)
+        # Docker and ninja put the seconds since the start there.
+        if (seconds := _SECONDS.match(line)) and is_timed():
+            line, inner = split_prefix(line[seconds.end() :])
             severe = bool(severe or inner)
         if not line:
             continue

@@ -16,30 +16,38 @@ _INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u202a-\u20
 _HAN_RUN = re.compile(f"[{HAN}]{{1,500}}")
 
 _DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
-_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,:]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
+_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,:]\d{1,9}(?:\.\d{3})?)?(?:Z|[+-]\d\d:?\d\d)?"
 _LEVEL = r"(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|CRITICAL|FATAL)"
 
 # What loggers, launchers, containers and quoting put before each line. Several may follow one another.
 PREFIXES = {
-    "glog": rf"[IWEF]\d{{4,8}} {_CLOCK} +\d+ [\w.+-]+: ?\d+\]",
+    "glog": rf"(?:[IWEF](?:\d{{4,8}} {_CLOCK} +\d+)? )?[\w./+-]{{1,120}}\.[a-z]{{1,3}}: ?\d+\]",
     "glog_in_brackets": rf"\[[IWEF](?:\d{{3,4}} {_CLOCK})? [\w.+-]+:\d+\]",
-    "syslog": rf"(?:[A-Z][a-z]{{2}} +\d\d? |\d\d?月 \d\d |{_DATE}T){_CLOCK} [\w.-]+ (?:kernel|[\w.-]+\[\d+\]):",
+    "syslog": rf"(?:[^\W\d]{{3,4}}\.? +\d\d? |\d\d?月 \d\d |{_DATE}T){_CLOCK} [\w.-]+ (?:kernel|[\w.-]+\[\d+\]):",
     "logcat": rf"(?:\d{{4}}-)?\d\d-\d\d {_CLOCK} +\d+[ -]+\d+ +(?:[VDIWEF] [^:]{{1,40}}:|\S+ +\S+ +[VDIWEF]  )",
-    "uptime": r"\[ *\+?\d+\.\d{6}\]|kernel:",
-    "time": rf"[\[(]?(?:(?:{_DATE}|\d\d-\d\d)[ T_]+)?{_CLOCK}[\])]?(?: +\d+[ -]+\d+(?=[ /]))?",
+    "uptime": r"\[ *\+?\d+(?:\.\d{6}|s)\]|kernel:",
+    "time": rf"[\[(]?(?:(?:{_DATE}|\d\d[-/]\d\d(?:/\d\d)?)[ T_-]+)?{_CLOCK}[\])]?"
+    rf"(?: +\d+[ -]+\d+(?=[ /])|\s+(?:\[[^\]]{{1,40}}\] +)?{_LEVEL}(?=\s)(?: +[\w:]+\])?| [\w.-]+\[\d+:\w+\])?",
+    "pytest": rf"{_LEVEL} +[\w.]+:\w+\.py:\d+",
+    "valgrind": r"==\d+==",
+    "spring": r"\d+ --- (?:\[[^\]]{1,40}\] )+\S+ +:",
+    "logger": r"(?:[\w.]{1,80}:[\w<>]+:\d+|(?:[a-z]\w*\.){2,9}[A-Z]\w+) - ",
+    "process": r"[A-Z_]{2,12}\(\d+,[\w.-]+\):|\(PID:\d+,[^)]{0,40}\)|\[pid[ :]\d+[^\]]{0,40}\]|:\d:[\w.]+ *:\d+ *: \d+ us:",
     "long_time": rf"\[?(?:[A-Z][a-z]{{2}} )?[A-Z][a-z]{{2}} +\d\d? {_CLOCK}(?: \d{{4}})?\]?",
     "rank": r"\[(?:rank ?\d+|default\d+|\d+(?:,\d+)?)\](?:<std(?:out|err)>)?|\([\w.]+ pid=\d+[^)]{0,40}\)",
     "nccl": r"[\w.-]{1,60}:\d+:\d+ \[\d+\] (?:[\w/.]+:\d+ )?(?=NCCL)",
-    "level_in_brackets": rf"\[ *{_LEVEL}(?:[ :][^\]]{{0,80}})? *\]",
+    "level_in_brackets": rf"\[ *{_LEVEL}(?:[ :][^\]]{{0,80}})? *\]|\[(?:\w+:)?(?:error|emerg|crit)\](?: \d+#\d+:)?|\[错误\]",
     "level": rf"(?:[A-Za-z][\w.]{{0,30}} (?:- )?)?{_LEVEL}(?::[\w.]+:|(?= +[-|\[\d]|: ))",
-    "source_place": r"\[ *[\w./-]{1,60}: *\d+\]",
+    "source_place": r"\[ *[\w./-]{1,60}: *\d+\](?:\d+ )?",
     "android": r"(?:[\w./?]{1,60} )?[VDIWEF]/[\w.$-]{1,40} *(?:\( *\d+\))?:",
-    "container": r"[\w.-]{1,40}[-_]\d+ +\||#\d+ \d+\.\d+",
-    "build_step": r"##\[(?:error|warning)\]|::error::|\d{1,3}>(?=\S| )|npm (?:ERR!|error)(?= |$)|[Ee]:(?= )",
+    "container": rf"[\w.-]{{1,40}}[-_]\d+ +\||#\d+ \d+\.\d+|\[pod/\S+\]|[^\t]{{1,80}}\t[^\t]{{1,80}}\t(?={_DATE}T)",
+    "build_step": r"##\[(?:error|warning)\]|::error::|\d{1,3}>(?=\S| )|(?:npm|gyp) (?:ERR!|error)(?: stack)?(?= |$)|[Ee]:(?= )",
     "quote": r">+(?= |$)|E {3,}",
 }
 _PREFIX = re.compile(rf"(?:(?:{'|'.join(PREFIXES.values())})[ \t:|-]*){{1,6}}")
-_SEVERE = re.compile(r"(?:^|[\[ ])[EF](?:\d{3}| )|ERR|FATAL|CRITICAL|(?:^| )(?:[EF]/|[Ee]:)|[\[: ]error\b")
+_SEVERE = re.compile(
+    r"(?:^|[\[ ])[EF](?:\d{3}| )|ERR|FATAL|CRITICAL|(?:^| )(?:[EF]/|[Ee]:)|[\[: ](?:error|emerg|crit)\b|错误"
+)
 
 # Each rule is (pattern, replacement). `\b` and `\w` are ASCII here, since otherwise Chinese would count as letters.
 RULES = {

@@ -71,7 +71,9 @@ def _add_text(report: Report, lines: list[Line], choice: Choice, start: int) -> 
     """Whatever is neither error nor frame, once for each kind of line."""
     errors = {each.place: each for each in choice.errors}
     # A log repeats its errors, and only the first and last copies were candidates.
-    taken = {_DIGITS.sub("", lines[at].text) for each in choice.errors + choice.wrappers for at in (each.place, each.end)}
+    taken = {
+        _DIGITS.sub("", lines[at].text) for each in choice.errors + choice.wrappers for at in (each.place, each.end)
+    }
     seen: set[str] = set()
     prose: list[str] = []
     code: list[str] = []
@@ -128,6 +130,8 @@ def read_query(text: str, scorer: Scorer | None = None) -> Report:
     text = without_courtesy(restored(text))
     first, _, rest = text.partition("\n")
     stands_alone = len(first) <= TITLE_CHARS and not rest.partition("\n")[0].strip() and not FENCE.match(first)
-    if stands_alone and not (rest and (is_template(fold(first)) or find_frame(first) is not None or first.endswith(":"))):
+    if stands_alone and not (
+        rest and (is_template(fold(first)) or find_frame(first) is not None or first.endswith(":"))
+    ):
         return _read(strip_markup(first), rest, scorer)
     return _read("", text, scorer)

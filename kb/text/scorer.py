@@ -10,10 +10,12 @@ from pathlib import Path
 from kb.text.candidates import Candidate, find_candidates
 from kb.text.errors import Strength
 from kb.text.lines import Line
+from kb.text.traits import Description, describe
 from kb.text.vocabulary import Vocabulary, Weights, shipped_vocabulary, total
 
 WEIGHTS_FILE = Path(__file__).with_name("error_weights.json")
 _MIN_CERTAINTY = 0.35  # missing an error costs a search more than taking a line of prose for one
+_MIN_LOGGED_CERTAINTY = 0.03  # for a line that its logger calls an error
 _SURE = 0.8
 
 
@@ -30,23 +32,27 @@ class Scorer:
     vocabulary: Vocabulary
     weights: Mapping[str, Weights]
 
-    def score(self, each: Candidate) -> float:
+    def score(self, each: Description) -> float:
         """The log odds against there being no error at all."""
         traits = self.weights["traits"]
         score = sum(traits.get(name, 0.0) * value for name, value in each.traits.items())
         return score + sum(total(self.weights[bag], names) for bag, names in each.bags.items())
 
     def choose(self, lines: list[Line]) -> Choice:
-        scored = [(self.score(each), each) for each in find_candidates(lines, self.vocabulary)]
+        found = find_candidates(lines, self.vocabulary)
+        scored = list(zip(map(self.score, describe(lines, found)), found, strict=True))
         scored.sort(key=lambda pair: -pair[0])
         odds = sum(math.exp(min(score, 30)) for score, _ in scored)
         certainty = odds / (1 + odds)
         warnings = [each for _, each in scored if each.shape == "warning"]
-        if certainty < _MIN_CERTAINTY:
+        is_logged = bool(scored) and lines[scored[0][1].place].severe
+        if certainty < (_MIN_LOGGED_CERTAINTY if is_logged else _MIN_CERTAINTY):
             return Choice(warnings, [], Strength.WEAK if warnings else Strength.NONE, certainty if warnings else 0.0)
         (_, best), *rest = scored
         others = [each for score, each in rest if _is_error(each, score, lines[each.place])]
-        wrappers = [each for _, each in rest if each.wrapping > 0 > best.wrapping and each.alarm > 0]
+        wrappers = [
+            each for _, each in rest if each.wrapping > 0 > best.wrapping and (each.alarm > 0 or each in others)
+        ]
         errors = [best, *(each for each in others + warnings if each is not best and each not in wrappers)]
         strength = best.strength or (Strength.CAUSE if certainty > _SURE else Strength.SYMPTOM)
         return Choice(errors, wrappers, Strength.WEAK if best.wrapping > 0 else strength, certainty)
@@ -56,7 +62,8 @@ def _is_error(each: Candidate, score: float, line: Line) -> bool:
     """Whether a line that lost is an error all the same."""
     if each.shape in ("source", "warning") or (each.error.endswith(":") and each.end == each.place):
         return False
-    return score > 0 or (each.alarm > 0 and (each.strength > Strength.WEAK or bool(line.severe)))
+    signs = [score > 0, each.alarm > 0, each.strength > Strength.WEAK or bool(line.severe)]
+    return sum(signs) >= 2
 
 
 @cache

@@ -8,6 +8,7 @@ from kb.text.normalise import split_prefix
 
 _USUAL_WIDTHS = (60, 64, 70, 72, 76, 78, 79, 80, 90, 100, 110, 120, 132, 140, 150, 160, 200)
 _WORD_WRAP_WIDTHS = (60, 72, 80, 100, 120)
+_TERMINAL_WIDTHS = (80, 100, 120)
 _MIN_WIDTH, _MAX_WIDTH = 40, 320
 _MIN_BREAKS = 3  # at any other width, fewer are chance
 
@@ -15,7 +16,7 @@ _FENCES = re.compile(r"(^ *```.*\n?)", re.MULTILINE)
 _IS_LOG = re.compile(r"rror|ERROR|xception|ail(?:ed|ure)|atal|annot |not found|anic|错误|失败")
 _STARTS_ANEW = re.compile(r"\s*(?:$|Traceback|File \"|[\w.]+(?:Error|Exception|Warning):|[-=*#_^~]{4})|  |\t|[-*] ")
 _DIGITS = re.compile(r"\d+")
-_RULE = re.compile(r"[-=*#_^~|+]{3}\s*$")
+_RULE = re.compile(r"(?:[-=*#_^~|+]{3}|[\u2500-\u257f])\s*$")
 _OUTPUT = re.compile(r": |[/\\[(_]")
 
 
@@ -33,14 +34,20 @@ def _may_continue(line: str, following: str) -> bool:
     )
 
 
+def _is_unfinished(line: str, following: str) -> bool:
+    """Every text has a longest line, so one alone must also read as if it went on."""
+    return not line.endswith((".", ":", ")", "!", ";")) and not re.match(r"\S+:|[A-Z][a-z]+\b|\d+ \w", following)
+
+
 def _cuts(lines: list[str], sizes: list[int], width: int, slack: int) -> dict[int, str]:
     """Where lines were cut at exactly this width, as terminals do, and what joins each to the next."""
     full = [at for at, size in enumerate(sizes[:-1]) if size >= width - slack]
     cuts = {at: "" for at in full if _may_continue(lines[at], lines[at + 1])}
     kinds = {_DIGITS.sub("", lines[at]) for at in cuts}  # a line that repeats has one length for that reason
-    if len(kinds) < (1 if width in _USUAL_WIDTHS else _MIN_BREAKS) or 2 * len(cuts) < len(full):
-        return {}
-    return cuts
+    is_sure = len(kinds) >= (2 if width in _USUAL_WIDTHS else _MIN_BREAKS) or (
+        width in _TERMINAL_WIDTHS and any(_is_unfinished(lines[at], lines[at + 1]) for at in cuts)
+    )
+    return cuts if is_sure and 2 * len(cuts) >= len(full) else {}
 
 
 def _breaks(lines: list[str], sizes: list[int], width: int) -> dict[int, str]:
@@ -53,8 +60,8 @@ def _breaks(lines: list[str], sizes: list[int], width: int) -> dict[int, str]:
         if is_full and (at - 1 in breaks or _OUTPUT.search(line)) and _may_continue(line, following):
             was_split = size == width and len(line.rpartition(" ")[2] + word) > width
             breaks[at] = "" if was_split or line.endswith((" ", "-")) else " "
-    is_sure = len(breaks) >= _MIN_BREAKS or any(
-        not lines[at].endswith((".", ":")) and not re.match(r"\S+:|[A-Z][a-z]+ ", lines[at + 1]) for at in breaks
+    is_sure = len(breaks) >= _MIN_BREAKS or (
+        width in _TERMINAL_WIDTHS and any(_is_unfinished(lines[at], lines[at + 1]) for at in breaks)
     )
     return breaks if is_sure else {}
 
