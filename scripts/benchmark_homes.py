@@ -1,7 +1,9 @@
 """The homes and tasks that the fitting and benchmark scripts share."""
 
 import argparse
-import functools
+import gzip
+import json
+import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,18 +11,20 @@ import numpy as np
 
 from kb import KnowledgeBase, Thread
 from kb.encoding.encoder import Encoder, open_encoder
-from kb.evaluation.tasks import SearchTask, read_rows, search_tasks, short_forms
+from kb.evaluation.tasks import SearchTask, search_tasks, short_forms
 from kb.home import Settings
 from kb.indexing import index
 from kb.store.arrays import Array
 
-CORPORA = {"rust": ["rust"], "paddle": ["paddle"], "swift": ["paddle", "swift-faq"], "weex": ["weex"]}
+CORPORA = {name: [name] for name in ("rust", "xamarin", "paddle", "weex", "rocm", "therock")}
+CORPORA["swift"] = ["paddle", "swift-faq"]
 TASKS = {
-    "rust": "rust-duplicates",
-    "paddle": "paddle-same-error",
-    "swift": "swift-cross-language",
-    "weex": "weex-questions",
-    "foreign": "foreign-errors",
+    "rust": "rust-duplicates.jsonl",
+    "xamarin": "xamarin-duplicates.jsonl.gz",
+    "paddle": "paddle-same-error.jsonl",
+    "swift": "swift-cross-language.jsonl",
+    "weex": "weex-questions.jsonl",
+    "foreign": "foreign-errors.jsonl",
 }
 
 
@@ -53,7 +57,9 @@ def embedded_threads(base: KnowledgeBase) -> tuple[list[Thread], Array]:
 
 
 def load_tasks(data: Path, name: str) -> list[SearchTask]:
-    return search_tasks(read_rows(data / "tasks" / f"{TASKS[name]}.jsonl"))
+    path = data / "tasks" / TASKS[name]
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        return search_tasks([json.loads(line) for line in file])
 
 
 def in_form(tasks: Sequence[SearchTask], form: str) -> list[SearchTask]:
@@ -61,19 +67,26 @@ def in_form(tasks: Sequence[SearchTask], form: str) -> list[SearchTask]:
 
 
 class _Remembering:
-    def __init__(self, encoder: Encoder) -> None:
-        self._embed = functools.cache(lambda texts, query: encoder.embed(texts, query=query))
+    def __init__(self, encoder: Encoder, path: Path) -> None:
+        self._encoder = encoder
+        self._db = sqlite3.connect(path, timeout=60, check_same_thread=False, isolation_level=None)
+        self._db.executescript("PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)")
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
-        return self._embed(tuple(texts), query)
+        [text] = texts
+        if row := self._db.execute("SELECT vector FROM vectors WHERE text = ?", [text]).fetchone():
+            return np.frombuffer(row[0], np.float32)[None]
+        vectors = self._encoder.embed(texts, query=query)
+        self._db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", [text, vectors.tobytes()])
+        return vectors
 
 
-def remember_query_vectors() -> None:
-    """Embed each query once, however many homes and folds ask it. All homes must use one model."""
+def remember_query_vectors(homes: Path) -> None:
+    """Embed each query once, however many homes and runs ask it. All homes must use the default model."""
     shared: list[_Remembering] = []
 
     def open_shared(folder: Path) -> Encoder:
-        shared[:] = shared or [_Remembering(open_encoder(folder))]
+        shared[:] = shared or [_Remembering(open_encoder(folder), homes / "queries.sqlite")]
         return shared[0]
 
     index.open_encoder = open_shared

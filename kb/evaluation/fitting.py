@@ -1,7 +1,8 @@
 """Fitting the scorer and the confidence to labelled searches."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,51 +10,63 @@ from kb.display.catalogue import say
 from kb.display.installs import need_full_install
 from kb.evaluation.tasks import SearchTask
 from kb.ids import to_id
+from kb.indexing.index import Index
 from kb.indexing.terms import id_hash
-from kb.ranking.confidence import CUES, VERBATIM, cues
-from kb.ranking.features import Evidence
+from kb.ranking.confidence import CUES, SHARED_CUES, cues, is_verbatim
+from kb.ranking.evidence import Evidence
+from kb.ranking.features import features
 from kb.ranking.scorer import Weights
-from kb.ranking.searcher import Searcher
 from kb.store.arrays import Array, offsets_of
 
 SCORE_PENALTY = 5e-3  # on standardised features; chosen by leaving whole projects out
-CONFIDENCE_PENALTY = 2e-4
+CONFIDENCE_PENALTY = 5e-4
+_FORM_FREEDOM = 0.3  # how freely one form of query departs from the weights that all share
 _JUDGED_RANKS = 3  # the confidence learns from the hits that a bot could post
+UNKNOWN = -1
 
 
 @dataclass(frozen=True)
 class Example:
+    """A search, and for each of its candidates 1, 0 or UNKNOWN."""
+
     evidence: Evidence
-    right: Array  # a mask of the candidates
+    same: Array  # it is the same problem
+    related: Array  # it is that, or has the same symptom
     group: str
     weight: float = 1.0
-    others_are_wrong: bool = True  # false where only the right candidates are labelled
 
+    @classmethod
+    def of(cls, task: SearchTask, evidence: Evidence, index: Index) -> Self:
+        wanted = [id_hash(to_id(ref)) for ref in task.relevant]
+        right = np.isin(index.names[evidence.rows], wanted) | np.isin(index.originals[evidence.rows], wanted)
+        # Labels name one thread. Another that has the very error is unjudged, not wrong; any other may be related.
+        same = np.where(right, 1, np.where(is_verbatim(evidence), UNKNOWN, 0))
+        return cls(evidence, same, np.where(right, 1, UNKNOWN), task.group)
 
-def example_of(searcher: Searcher, task: SearchTask, *, vectors: bool = True) -> Example | None:
-    found = searcher.find(task.request, vectors=vectors)
-    if found is None or found.evidence is None:
-        return None
-    index, rows = found.opened.index, found.evidence.rows
-    wanted = [id_hash(to_id(ref)) for ref in task.relevant]
-    right = np.isin(index.names[rows], wanted) | np.isin(index.originals[rows], wanted)
-    return Example(found.evidence, right, task.group)
+    @property
+    def right(self) -> Array:
+        return np.asarray(self.same == 1)
+
+    def without_match(self) -> Self:
+        """The same search in a home that lacks its match."""
+        rest = np.flatnonzero(~self.right)
+        return replace(self, evidence=self.evidence.take(rest), same=self.same[rest], related=self.related[rest])
 
 
 def _minimise(
-    loss: Callable[[Array], tuple[float, Array]], values: Array, prior: Array, penalty: float, free: Array
+    loss: Callable[[Array], tuple[float, Array]], values: Array, prior: Array, penalty: float, freedom: Array
 ) -> Array:
-    """The weights near `prior` that minimise a loss on `values @ weights`. Only `free` ones move."""
+    """The weights near `prior` that minimise a loss on `values @ weights`. One without `freedom` stays."""
     need_full_install("scipy", say("Tuning"))
     from scipy.optimize import minimize
 
     spread = values.std(axis=0)
-    scale = np.divide(free, spread, out=free.astype(float), where=spread > 1e-9)
-    pull = penalty * (spread > 1e-9)  # not on a constant
+    scale = np.divide(freedom, spread, out=freedom.astype(float), where=spread > 1e-6)
+    pull = penalty * (spread > 1e-6)  # not on a constant
 
     def objective(change: Array) -> tuple[float, Array]:
-        value, slopes = loss(values @ (prior + change * scale))
-        return value + pull @ change**2, slopes @ values * scale + 2 * pull * change
+        value, slopes = loss(values @ (prior + change * scale).astype(values.dtype))
+        return value + pull @ change**2, slopes.astype(values.dtype) @ values * scale + 2 * pull * change
 
     return np.asarray(prior + minimize(objective, np.zeros(len(prior)), jac=True, method="L-BFGS-B").x * scale)
 
@@ -62,10 +75,10 @@ def fit_score(
     examples: Sequence[Example], prior: Array, penalty: float = SCORE_PENALTY, free: Array | None = None
 ) -> Array:
     """Maximise the share of a softmax over each query's candidates that falls on the right ones."""
-    examples = [example for example in examples if example.right.any() and example.others_are_wrong]
+    examples = [example for example in examples if example.right.any()]
     if not examples:
         return prior
-    values = np.concatenate([each.evidence.values - each.evidence.values.mean(axis=0) for each in examples])
+    values = np.concatenate([(rows := features(each.evidence)) - rows.mean(axis=0) for each in examples], dtype=float)
     right = np.concatenate([each.right for each in examples])
     sizes = [len(each.right) for each in examples]
     starts, query = offsets_of(sizes)[:-1], np.repeat(np.arange(len(sizes)), sizes)
@@ -79,28 +92,32 @@ def fit_score(
     return _minimise(loss, values, prior, penalty, np.ones(len(prior)) if free is None else free)
 
 
-def judged(examples: Sequence[Example], score: Array) -> tuple[Array, Array, Array]:
-    """The cues, labels and weights of each example's best candidates under these scorer weights."""
-    rows, labels, weights = [], [], []
-    for example in examples:
-        scores = Weights(score, np.zeros(len(CUES))).scores(example.evidence)
-        best = np.argsort(-scores)[:_JUDGED_RANKS]
-        # Labels name one thread. Another that has the whole query's error word for word is unjudged, not wrong.
-        is_wrong = example.others_are_wrong & (example.evidence.verbatim[best] < VERBATIM)
-        best = best[example.right[best] | is_wrong]
-        rows.append(cues(example.evidence, scores)[best])
-        labels.append(example.right[best])
-        weights.append(np.full(len(best), example.weight))
-    return np.concatenate(rows), np.concatenate(labels), np.concatenate(weights) / np.concatenate(weights).sum()
+@dataclass(frozen=True)
+class Judged:
+    """The best candidates of many examples, a row for each."""
 
+    cues: Array
+    same: Array
+    related: Array
+    weights: Array
 
-def log_loss(logits: Array, labels: Array, weights: Array) -> tuple[float, Array]:
-    """With its slope by each logit."""
-    return weights @ (np.logaddexp(0, logits) - labels * logits), weights * (0.5 + 0.5 * np.tanh(logits / 2) - labels)
+    @classmethod
+    def of(cls, examples: Sequence[Example], weights: Weights) -> Self:
+        rows = []
+        for each in (each for each in examples if len(each.same)):
+            scores = weights.scores(each.evidence)
+            best = np.argsort(-scores)[:_JUDGED_RANKS]
+            values = cues(each.evidence, scores)[best]
+            rows.append((values, each.same[best], each.related[best], np.full(len(best), each.weight)))
+        return cls(*map(np.concatenate, zip(*rows, strict=True)))
 
+    def log_loss(self, logits: Array, labels: Array) -> tuple[float, Array]:
+        """With its slope by each logit."""
+        weights = self.weights * (labels != UNKNOWN)
+        weights /= weights.sum()
+        chances = 0.5 + 0.5 * np.tanh(logits / 2)
+        return weights @ (np.logaddexp(0, logits) - labels * logits), weights * (chances - labels)
 
-def fit_confidence(
-    examples: Sequence[Example], score: Array, prior: Array, penalty: float = CONFIDENCE_PENALTY
-) -> Array:
-    values, labels, weights = judged(examples, score)
-    return _minimise(lambda logits: log_loss(logits, labels, weights), values, prior, penalty, np.ones(len(prior)))
+    def fit(self, labels: Array, prior: Array, penalty: float = CONFIDENCE_PENALTY) -> Array:
+        freedom = np.where(np.arange(len(CUES)) < len(SHARED_CUES), 1, _FORM_FREEDOM)
+        return _minimise(lambda logits: self.log_loss(logits, labels), self.cues, prior, penalty, freedom)

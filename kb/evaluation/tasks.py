@@ -15,6 +15,7 @@ from kb.text.report import read_query
 from kb.threads import to_time
 
 DEPTH = 10  # hits asked for
+_LOG_LINES = 40  # before the error
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,18 @@ def duplicate_tasks(store: Store) -> Iterator[SearchTask]:
         yield SearchTask(thread.id, request, (original.id,), original.id)
 
 
+def _log_around(text: str, error: str) -> str:
+    """The code block that holds the error, or else the lines around it."""
+    before, found, after = text.rpartition(error[:40])
+    above = before.rpartition("```")[2].split("\n")[1:][-_LOG_LINES:]
+    log = "\n".join(above) + "\n".join((found + after).partition("```")[0].split("\n")[:10])
+    return log.strip() if found and log.strip().count("\n") > 2 else ""
+
+
 def short_forms(task: SearchTask) -> dict[str, SearchTask]:
-    """The query as most people type it: its title alone, and its error line alone, where it has more than that."""
+    """The query as most people give it, where it has more than that: its title, its error line, or its log alone."""
     report = read_query(task.request.text)
     title, _, rest = task.request.text.strip().partition("\n")
-    forms = {"title": title if report.title else "", "error line": next(iter(report.errors_as_written), "")}
+    error = next(iter(report.errors_as_written), "")
+    forms = {"title": title if report.title else "", "error line": error, "log": error and _log_around(rest, error)}
     return {form: task.asked_as(text) for form, text in forms.items() if text and rest.strip()}

@@ -11,7 +11,7 @@ from kb.problems.problem import Problem
 from kb.problems.signatures import Signature
 from kb.problems.trend import Periods
 from kb.ranking.error_tokens import is_generic
-from kb.ranking.searcher import title_of
+from kb.ranking.snippet import title_of
 from kb.threads import Thread
 
 ERROR_CHARS = 300

@@ -1,23 +1,13 @@
-"""What the confidence model looks at: how close a candidate is, and how far it stands out from the others."""
+"""What the confidence looks at: how close a candidate is, and how far it stands out from the others."""
 
 import numpy as np
 
-from kb.ranking.features import Evidence
+from kb.ranking.evidence import FORMS, Evidence
 from kb.store.arrays import Array
 
-CUES = (
-    "bias",
-    "margin",
-    "margin_over_crowd",
-    "meaning",
-    "headline_phrases",
-    "words",
-    "likeness",
-    "error_line",
-    "verbatim",
-    "query_size",
-)
-VERBATIM = 0.8  # from here, a candidate has the query's error word for word
+SHARED_CUES = ("bias", "margin", "margin_over_crowd", "meaning", "headline_phrases", "likeness", "same_error", "size")
+# Each form of query has its own correction to each weight.
+CUES = (*SHARED_CUES, *(f"{name}, {form}" for form in FORMS for name in SHARED_CUES))
 _CROWD = slice(3, 10)  # the ranks that show what a merely related thread scores
 _MAX_MARGIN = 6.0  # past this, standing out says only that the home holds nothing else on the subject
 
@@ -30,20 +20,24 @@ def _margins(scores: Array, others: Array) -> Array:
     return np.stack([scores - rival, scores - crowd])
 
 
+def is_verbatim(evidence: Evidence) -> Array:
+    """A mask of the candidates that have the very error which the query is mostly made of."""
+    traits = evidence.traits
+    return np.asarray((evidence.measures["same_error"] > 0) & (traits.form in ("error line", "log") and not traits.is_generic))
+
+
 def cues(evidence: Evidence, scores: Array) -> Array:
     """A row for each candidate, a column for each of CUES."""
-    margins = _margins(scores, scores)
-    # Threads that all have the pasted error word for word bear each other out; they are no rivals.
-    is_verbatim = evidence.verbatim >= VERBATIM
-    if is_verbatim.any():
-        margins[:, is_verbatim] = np.inf if is_verbatim.all() else _margins(scores[is_verbatim], scores[~is_verbatim])
-    own = {
+    of, traits = evidence.measures, evidence.traits
+    margins, verbatim = _margins(scores, scores), is_verbatim(evidence)
+    # Threads that all have the pasted error bear each other out; they are no rivals.
+    if verbatim.any():
+        margins[:, verbatim] = np.inf if verbatim.all() else _margins(scores[verbatim], scores[~verbatim])
+    made = {
         "bias": 1.0,
         "margin": np.tanh(margins[0] / 2),
         "margin_over_crowd": np.tanh(margins[1] / _MAX_MARGIN),
-        "likeness": evidence.likeness,
-        "verbatim": evidence.verbatim,
-        "query_size": np.log(evidence.query_mass + 0.1),
+        "size": np.log(traits.mass + 0.1),
     }
-    columns = [np.broadcast_to(own[name], scores.shape) if name in own else evidence.column(name) for name in CUES]
-    return np.stack(columns, axis=1)
+    shared = np.stack([np.broadcast_to((of | made)[name], scores.shape) for name in SHARED_CUES], axis=1)
+    return np.hstack([shared, *(shared * (form == traits.form) for form in FORMS)])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kb.indexing.index import Index
-from kb.indexing.terms import KIND_SHIFT, OPENING, Kind, Terms
+from kb.indexing.terms import COUNT_WEIGHT, FIELD_WEIGHT, KIND_SHIFT, OPENING, Kind, Terms
 from kb.store.arrays import Array
 
 _PAIR_WEIGHT = 0.5
@@ -19,6 +19,8 @@ class Overlap:
         held, lengths = index.terms_of(rows)
         owners = np.repeat(np.arange(len(rows)), lengths)
         self._fields, self._kinds, self._idf = query.fields, query.terms >> KIND_SHIFT, index.idf(query.terms)
+        self._is_word = (self._kinds == Kind.WORD) | (self._kinds == Kind.CHARACTER)
+        self._counts, self._frequencies = query.counts, index.frequencies(query.terms)
 
         # Most of the candidates' terms are not the query's; a table of low bits discards them before the search.
         sieve = np.zeros(_SIEVE, bool)
@@ -27,14 +29,19 @@ class Overlap:
         places = np.searchsorted(query.terms, held.terms[likely]).clip(max=len(query.terms) - 1)
         same = query.terms[places] == held.terms[likely]
         self._found = np.zeros((len(rows), len(query.terms)), np.uint8)
-        self._found[owners[likely[same]], places[same]] = held.fields[likely[same]]
+        shared, places = likely[same], places[same]
+        self._found[owners[shared], places] = held.fields[shared]
+
+        ours = FIELD_WEIGHT[query.fields] * COUNT_WEIGHT[query.counts] * self._idf**2 * self._is_word
+        theirs = FIELD_WEIGHT[held.fields[shared]] * COUNT_WEIGHT[held.counts[shared]]
+        self._stressed = np.bincount(owners[shared], ours[places] * theirs, len(rows)) / (ours.sum() + _SMOOTHING)
 
         words = np.flatnonzero(held.terms >> KIND_SHIFT == Kind.WORD)
         cells = owners[words] * 256 + held.fields[words]
         self._mass = np.bincount(cells, index.idf(held.terms[words]) ** 2, len(rows) * 256).reshape(-1, 256)
 
     def _weights(self, fields: int, pairs: bool = False) -> Array:
-        by_kind = (self._kinds == Kind.WORD) + pairs * _PAIR_WEIGHT * (self._kinds == Kind.PAIR)
+        by_kind = self._is_word + pairs * _PAIR_WEIGHT * (self._kinds == Kind.PAIR)
         return np.asarray(self._idf**2 * by_kind * (self._fields & fields > 0))
 
     def _shared(self, weights: Array, theirs: int) -> Array:
@@ -69,3 +76,20 @@ class Overlap:
         """The inverse frequency of the rarest shared term of one kind."""
         used = np.flatnonzero((self._kinds == kind) & (self._fields & ours > 0))
         return np.asarray(((self._found[:, used] & theirs > 0) * self._idf[used]).max(axis=1, initial=0))
+
+    def covered(self, ours: int, theirs: int) -> Array:
+        """How much of the candidate's fields `theirs` stands in the query's fields `ours`."""
+        return np.asarray(self._shared(self._weights(ours), theirs) / (self.mass(theirs) + _SMOOTHING))
+
+    def stressed(self) -> Array:
+        """Like `coverage`, but a word counts more where either text repeats it, or has it in a title or an error."""
+        return self._stressed
+
+    def rare(self, ours: int, theirs: int, kind: Kind, up_to: int) -> Array:
+        """How many terms they share that at most `up_to` threads have."""
+        return self._shared(1.0 * ((self._kinds == kind) & (self._fields & ours > 0) & (self._frequencies <= up_to)), theirs)
+
+    def rarest_missing(self, ours: int, theirs: int) -> Array:
+        """The inverse frequency of the rarest word that the candidate lacks."""
+        used = np.flatnonzero(self._is_word & (self._fields & ours > 0))
+        return np.asarray(((self._found[:, used] & theirs == 0) * self._idf[used]).max(axis=1, initial=0))

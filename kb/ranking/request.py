@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.ids import to_repo
 from kb.limits import MAX_HITS, MAX_QUERY_CHARS
@@ -43,11 +44,11 @@ class Request:
         explain: bool,
     ) -> Self:
         if not isinstance(text, str) or not text or text.isspace():
-            raise InputError("The query is empty; give an error message, a log or a few words.")
+            raise InputError(say("The query is empty; give an error message, a log or a few words."))
         if len(text) > MAX_QUERY_CHARS:
-            raise InputError(f"The query is longer than {MAX_QUERY_CHARS:,} characters; pass the end of the log.")
+            raise InputError(say("The query is longer than {limit:,} characters; pass the end of the log.", limit=MAX_QUERY_CHARS))
         if not isinstance(k, int) or not 1 <= k <= MAX_HITS:
-            raise InputError(f"k must be a whole number from 1 to {MAX_HITS}, not {k!r}.")
+            raise InputError(say("k must be a whole number from 1 to {limit}, not {k!r}.", limit=MAX_HITS, k=k))
         names = tuple(to_repo(repo) for repo in _texts(repos))
         times = to_time(since), to_time(before)
         return cls(text, k, names, _texts(labels), *times, _texts(exclude), resolved_only, explain)

@@ -1,7 +1,6 @@
-"""The line of a thread that matched."""
+"""What a hit shows of its thread: a title, and the line that matched."""
 
 import re
-from itertools import islice
 
 import numpy as np
 
@@ -10,18 +9,32 @@ from kb.indexing.terms import Kind, hashed
 from kb.ranking.query import Query
 from kb.text.errors import find_error
 from kb.text.normalise import fold, split_prefix
-from kb.text.report import lines_of
+from kb.text.report import lines_of, read_query
 from kb.text.words import Splitter
 from kb.threads import Thread
 
+_TITLE_CHARS = 100
+_END_CHARS = 40_000  # read at each end of a long text
 _MAX_WORDS = 24
-_MAX_LINES = 1_500
 _SNIPPET_CHARS = 240
 _LEAD_CHARS = 60  # kept before the first matching word when a line is cut
 _FINALISTS = 5
 _ERROR_BONUS = 1.3
 _COMMENT_DISCOUNT = 0.7
 _MARKS = re.compile(r"^[\s`*#>]+")
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _END_CHARS else f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
+
+
+def title_of(thread: Thread) -> str:
+    """A page without a title goes by its error, or else by its first line."""
+    if thread.title:
+        return thread.title
+    body = _ends(thread.body)
+    report = read_query(body)
+    return (report.title or next(iter(report.errors), "") or next(lines_of(body), thread.id))[:_TITLE_CHARS]
 
 
 class Snippets:
@@ -44,11 +57,11 @@ class Snippets:
             replies = "\n".join(comment.body for comment in thread.comments[:30] if not comment.hidden)
             scored += [(score * _COMMENT_DISCOUNT, line) for score, line in self._best_lines(replies)]
             scored += [(score * _COMMENT_DISCOUNT, line) for score, line in self._best_lines(thread.title)]
-        _, line = max(scored, key=lambda pair: pair[0], default=(0.0, thread.title or next(lines_of(thread.body), "")))
+        _, line = max(scored, key=lambda pair: pair[0], default=(0.0, thread.title or next(lines_of(_ends(thread.body)), "")))
         return self._cut(line)
 
     def _best_lines(self, text: str) -> list[tuple[float, str]]:
-        lines = list(dict.fromkeys(islice(lines_of(text), _MAX_LINES * 4)))[-_MAX_LINES:]
+        lines = list(dict.fromkeys(lines_of(_ends(text))))
         folded = fold("\n".join(lines)).lower()
         present = [(word, weight) for word, weight in self._words if word in folded]
         scores = [sum(weight for word, weight in present if word in line) for line in folded.split("\n")]
