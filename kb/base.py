@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from kb.display.catalogue import say
 from kb.errors import InputError, NotFoundError, RemovedEarlierError, StorageError
 from kb.home import Home, file_errors
-from kb.ids import to_repo
+from kb.ids import is_url, to_repo
 from kb.problems.problem import Problem
 from kb.results import BuildReport, Hits, ImportReport, Progress, ResolvedThread, Tuning, no_progress
 from kb.store import Store
 from kb.threads import Thread
 
 if TYPE_CHECKING:
+    from kb.ranking.request import Request
     from kb.ranking.searcher import Searcher
 
 PathLike = str | os.PathLike[str]
@@ -104,11 +105,21 @@ class KnowledgeBase:
         from kb.ranking.request import Request
 
         request = Request.checked(text, k, repos, labels, since, before, exclude, resolved_only, explain)
+        request = self._of_held_thread(request)
         if self.home.settings().live if live is None else live:
             from kb.live.searching import search_live
 
             return search_live(self.home, self._store, request, self._ready().search)
         return with_suggestion(self._ready().search(request), self.home, self._store, request)
+
+    def _of_held_thread(self, request: "Request") -> "Request":
+        """A thread's URL stands for its problem. The thread itself is then a hit only if it has an answer."""
+        ref = request.text.strip()
+        if len(ref.split(maxsplit=1)) > 1 or not is_url(ref) or self._store.get(ref) is None:
+            return request
+        thread = self.get(ref)
+        exclude = request.exclude if thread.answer else (*request.exclude, thread.id)
+        return replace(request, text=f"{thread.title}\n\n{thread.body}", exclude=exclude)
 
     async def asearch(
         self,
@@ -303,7 +314,8 @@ class KnowledgeBase:
         options = BuildOptions(rebuild=rebuild, model=model, device=device or self._device, vectors=vectors, ray=ray)
         with self.home.writing():
             imported = import_dropped(self._store, self.home.corpus, progress=progress)
-            return build(self.home, self._store, options, imported, progress)
+            report = build(self.home, self._store, options, imported, progress)
+            return replace(report, notes=report.notes + tuning_advice(self.home, self._store))
 
     def tune(
         self, tasks: PathLike | None = None, *, reset: bool = False, progress: Progress = no_progress

@@ -70,7 +70,9 @@ class _Remembering:
     def __init__(self, encoder: Encoder, path: Path) -> None:
         self._encoder = encoder
         self._db = sqlite3.connect(path, timeout=60, check_same_thread=False, isolation_level=None)
-        self._db.executescript("PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)")
+        self._db.executescript(
+            "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)"
+        )
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
         [text] = texts

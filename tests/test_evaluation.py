@@ -10,7 +10,7 @@ from samples import OUT_OF_MEMORY, THREADS, issue
 
 from kb import Comment
 from kb.evaluation.search import share
-from kb.ranking.scorer import TUNED
+from kb.ranking.calibration import TUNED
 
 
 def kb(base, *arguments):

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from kb.base import KnowledgeBase
+from kb.bot.policy import worth_posting
+from kb.display.catalogue import Language, say
 from kb.display.reply import to_markdown
 from kb.errors import InputError, NotFoundError
 from kb.ids import host_of, id_from_url, is_url, to_repo
@@ -19,8 +21,8 @@ CANDIDATES = 10  # some may be threads that this issue's readers must not see
 
 _LINK = re.compile(r"<(https?://[^\s<>]+)>|\]\((https?://[^\s()]+)\)")  # the two forms that `to_markdown` writes
 _FOOTER = {
-    False: "A bot found these by searching earlier issues. If they do not help, please ignore this comment.",
-    True: "本评论由机器人自动检索并发布。如果没有帮助，请忽略。",
+    "en": "A bot found these by searching earlier issues. If they do not help, please ignore this comment.",
+    "zh": "本评论由机器人自动检索并发布。如果没有帮助，请忽略。",
 }
 
 
@@ -32,14 +34,14 @@ class Draft:
 
     @property
     def matches(self) -> str:
-        reply = to_markdown(self.hits, language_of(_query(self.issue)), inert=True)
+        reply = to_markdown(self.hits, _language(self.issue), inert=True)
         host = host_of(self.issue.url)
         return "\n".join(_unlinked(line, host) if line.startswith(">") else line for line in reply.split("\n"))
 
     @property
     def text(self) -> str:
         """The whole comment."""
-        return f"{BOT_MARKER}\n\n{self.matches}\n\n<sub>{_FOOTER[is_chinese(_query(self.issue))]}</sub>"
+        return f"{BOT_MARKER}\n\n{self.matches}\n\n<sub>{_FOOTER[_language(self.issue)]}</sub>"
 
 
 def _unlinked(line: str, host: str | None) -> str:
@@ -58,6 +60,11 @@ def _query(issue: Thread) -> str:
     return f"{issue.title}\n\n{issue.body}"
 
 
+def _language(issue: Thread) -> Language:
+    """A Chinese title decides, since the body may be all log."""
+    return "zh" if is_chinese(issue.title) else language_of(_query(issue))
+
+
 def _is_by_bot(issue: Thread) -> bool:
     return (issue.author or "").endswith("[bot]") or issue.body.startswith(BOT_MARKER)
 
@@ -65,15 +72,18 @@ def _is_by_bot(issue: Thread) -> bool:
 def draft(base: KnowledgeBase, issue: Thread, *, before: datetime | None = None) -> Draft:
     """The reply to `issue`, from threads opened `before` a time if one is given."""
     if _is_by_bot(issue):
-        return Draft(issue, silence="a bot opened it")
+        return Draft(issue, silence=say("a bot opened it"))
     if base.is_empty():
-        return Draft(issue, silence=f"the home {base.home.path} is empty; `kb sync {issue.repo}` fills it")
+        return Draft(
+            issue,
+            silence=say("the home {home} is empty; `kb sync {repo}` fills it", home=base.home.path, repo=issue.repo),
+        )
     audience = _Audience(base, issue, before)
-    found = base.search(
-        _query(issue), k=CANDIDATES, repos=audience.repos, exclude=[issue.url or issue.id], before=before, live=False
-    )
-    hits = tuple(shown for hit in found if hit.confident and (shown := audience.view(hit)))[:MAX_MATCHES]
-    return Draft(issue, hits, None if hits else "no confident match")
+    own = [issue.url or issue.id]
+    found = base.search(_query(issue), CANDIDATES, audience.repos, before=before, exclude=own, explain=True, live=False)
+    visible = [replace(shown, signals=None) for hit in found if hit.confident and (shown := audience.view(hit))]
+    hits, silence = worth_posting(issue, found, visible, base.home.settings(), base.get)
+    return Draft(issue, tuple(hits[:MAX_MATCHES]), silence)
 
 
 def replay(base: KnowledgeBase, count: int, repo: str | None = None, progress: Progress = no_progress) -> list[Draft]:

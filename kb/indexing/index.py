@@ -24,6 +24,7 @@ from kb.store.arrays import Array, map_array, offsets_of, spans
 
 log = logging.getLogger(__name__)
 
+_UNSEEN_THREADS = 50  # so that a word is not common just because a home holds only threads about it
 _PROBE_WEIGHT = 16  # how many threads the probe texts count for in the mean vector
 _SCAN_UP_TO_ROWS = 12_000  # under a filter this narrow, scanning the allowed rows is cheaper than FAISS, and exact
 _SPARE_ROWS = 16  # for those that 8-bit codes put just behind the cut
@@ -107,7 +108,7 @@ class Index:
 
     @cached_property
     def _idf_by_frequency(self) -> Array:
-        count = self.manifest.threads
+        count = self.manifest.threads + _UNSEEN_THREADS
         return np.asarray(np.log((count + 1.5) / (np.arange(count + 1) + 1.0)) / np.log(count + 2.0), np.float32)
 
     def idf(self, terms: Array) -> Array:

@@ -23,7 +23,9 @@ def _margins(scores: Array, others: Array) -> Array:
 def is_verbatim(evidence: Evidence) -> Array:
     """A mask of the candidates that have the very error which the query is mostly made of."""
     traits = evidence.traits
-    return np.asarray((evidence.measures["same_error"] > 0) & (traits.form in ("error line", "log") and not traits.is_generic))
+    return np.asarray(
+        (evidence.measures["same_error"] > 0) & (traits.form in ("error line", "log") and not traits.is_generic)
+    )
 
 
 def cues(evidence: Evidence, scores: Array) -> Array:

@@ -57,13 +57,19 @@ def _is_cut(one: str, other: str) -> bool:
     return len(short) > _WHOLE_NAME_CHARS and long.startswith(short)
 
 
-def _conflicts(line: str, ours: Sequence[Token], theirs: Sequence[Token], matcher: "SequenceMatcher[str]") -> Iterator[str]:
+def _conflicts(
+    line: str, ours: Sequence[Token], theirs: Sequence[Token], matcher: "SequenceMatcher[str]"
+) -> Iterator[str]:
     """Where one line has something that identifies it, and the other has something else in that place."""
     changes = [(tag, ours[a:b], theirs[c:d]) for tag, a, b, c, d in matcher.get_opcodes() if tag != "equal"]
-    moved = {each.key for _, here, _ in changes for each in here} & {each.key for *_, there in changes for each in there}
+    moved = {each.key for _, here, _ in changes for each in here} & {
+        each.key for *_, there in changes for each in there
+    }
     for _, *sides in changes:
         for role in _IDENTIFYING:
-            here, there = ([each.text for each in side if each.role is role and each.key not in moved] for side in sides)
+            here, there = (
+                [each.text for each in side if each.role is role and each.key not in moved] for side in sides
+            )
             if here and there and not _is_cut(here[0], there[0]):
                 count = None if role is Role.REASON else 1
                 yield _sentence(role, line, " ".join(there[:count]), " ".join(here[:count]))

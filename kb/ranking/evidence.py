@@ -144,12 +144,20 @@ def _error_measures(index: Index, query: Query, rows: Array, closeness: Array, c
             is_main = each.is_same and each.is_main
             values[place, :-1] = each.likeness, bool(each.differences), each.is_same, is_main, each.frames
     if query.brief.versions:
-        values[places, -1] = [version_fit(query.brief.versions, each.versions) for each in index.briefs_of(rows[places])]
+        values[places, -1] = [
+            version_fit(query.brief.versions, each.versions) for each in index.briefs_of(rows[places])
+        ]
     return dict(zip(names, values.T, strict=True))
 
 
 def weigh(
-    index: Index, query: Query, request: Request, rows: Array, dense: Dense | None, vector: Array | None, compared: Comparer
+    index: Index,
+    query: Query,
+    request: Request,
+    rows: Array,
+    dense: Dense | None,
+    vector: Array | None,
+    compared: Comparer,
 ) -> Evidence:
     overlap = Overlap(index, query.terms, rows)
     measures, flags = _word_measures(overlap), index.flags[rows]

@@ -68,7 +68,9 @@ def causes(found: Sequence[Graded], evidence: Evidence) -> list[Note]:
     count = len(distinct_answers(same))
     if traits.form == "report" or count < (_CAUSES_IF_GENERIC if traits.is_generic else _CAUSES):
         return []
-    message = say("This error has several causes here: threads that have it give {count} different answers.", count=count)
+    message = say(
+        "This error has several causes here: threads that have it give {count} different answers.", count=count
+    )
     return [Note("several_causes", message)]
 
 

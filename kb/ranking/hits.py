@@ -40,7 +40,9 @@ class Match:
 
 
 class Gatherer:
-    def __init__(self, index: Index, store: Store, request: Request, evidence: Evidence, scores: Array, compared: Comparer) -> None:
+    def __init__(
+        self, index: Index, store: Store, request: Request, evidence: Evidence, scores: Array, compared: Comparer
+    ) -> None:
         self._index, self._store, self._request = index, store, request
         self._evidence, self._scores, self._compared = evidence, scores, compared
         self._excluded = {to_id(ref).lower() for ref in request.exclude}

@@ -87,7 +87,9 @@ class Overlap:
 
     def rare(self, ours: int, theirs: int, kind: Kind, up_to: int) -> Array:
         """How many terms they share that at most `up_to` threads have."""
-        return self._shared(1.0 * ((self._kinds == kind) & (self._fields & ours > 0) & (self._frequencies <= up_to)), theirs)
+        return self._shared(
+            1.0 * ((self._kinds == kind) & (self._fields & ours > 0) & (self._frequencies <= up_to)), theirs
+        )
 
     def rarest_missing(self, ours: int, theirs: int) -> Array:
         """The inverse frequency of the rarest word that the candidate lacks."""

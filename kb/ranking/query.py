@@ -61,7 +61,9 @@ class Query:
         collector.add_report(report)
         if len(text) < 10 * _FEW_WORDS and len(words := splitter.split(report.title)[0]) <= _FEW_WORDS:
             # A thread may hold such a character only inside longer words.
-            collector.add(TITLE, hashed(Kind.CHARACTER, [word for word in words if _HAN_RUN.fullmatch(word) and len(word) == 1]))
+            collector.add(
+                TITLE, hashed(Kind.CHARACTER, [word for word in words if _HAN_RUN.fullmatch(word) and len(word) == 1])
+            )
         terms, flags = collector.finish(), flags_of(report)
         spoken = terms.fields & ~np.uint8(TITLE | PROSE) == 0  # errors and code read the same everywhere
         if flags & CHINESE:

@@ -46,7 +46,9 @@ class Request:
         if not isinstance(text, str) or not text or text.isspace():
             raise InputError(say("The query is empty; give an error message, a log or a few words."))
         if len(text) > MAX_QUERY_CHARS:
-            raise InputError(say("The query is longer than {limit:,} characters; pass the end of the log.", limit=MAX_QUERY_CHARS))
+            raise InputError(
+                say("The query is longer than {limit:,} characters; pass the end of the log.", limit=MAX_QUERY_CHARS)
+            )
         if not isinstance(k, int) or not 1 <= k <= MAX_HITS:
             raise InputError(say("k must be a whole number from 1 to {limit}, not {k!r}.", limit=MAX_HITS, k=k))
         names = tuple(to_repo(repo) for repo in _texts(repos))

@@ -93,7 +93,9 @@ class Searcher:
 
     def _remarks(self, index: Index, request: Request) -> list[Note]:
         notes = [
-            Note("unknown_repo", say("This home holds nothing of {repo}; `kb status` lists its repositories.", repo=repo))
+            Note(
+                "unknown_repo", say("This home holds nothing of {repo}; `kb status` lists its repositories.", repo=repo)
+            )
             for repo in request.repos
             if self._store.is_empty(repo)
         ]
@@ -131,7 +133,9 @@ class Searcher:
                 differences=match.comparison.differences,
                 created_at=thread.created_at,
                 versions=versions,
-                version_note=version_note(found.query.brief.versions, versions, answer and answer.fixed_in, thread.repo),
+                version_note=version_note(
+                    found.query.brief.versions, versions, answer and answer.fixed_in, thread.repo
+                ),
                 signals=weights.explain(evidence, match.place) if request.explain else None,
             )
 

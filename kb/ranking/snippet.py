@@ -57,7 +57,9 @@ class Snippets:
             replies = "\n".join(comment.body for comment in thread.comments[:30] if not comment.hidden)
             scored += [(score * _COMMENT_DISCOUNT, line) for score, line in self._best_lines(replies)]
             scored += [(score * _COMMENT_DISCOUNT, line) for score, line in self._best_lines(thread.title)]
-        _, line = max(scored, key=lambda pair: pair[0], default=(0.0, thread.title or next(lines_of(_ends(thread.body)), "")))
+        _, line = max(
+            scored, key=lambda pair: pair[0], default=(0.0, thread.title or next(lines_of(_ends(thread.body)), ""))
+        )
         return self._cut(line)
 
     def _best_lines(self, text: str) -> list[tuple[float, str]]:

@@ -1,0 +1,29 @@
+"""Telling a home's owner when `kb tune` has enough to learn from."""
+
+from importlib.util import find_spec
+
+import numpy as np
+
+from kb.display.catalogue import say
+from kb.home import Home
+from kb.indexing.manifest import Manifest
+from kb.indexing.parts import Parts
+from kb.indexing.rows import Rows
+from kb.ranking.calibration import TUNED
+from kb.results import Note
+from kb.store import Store
+
+_ENOUGH = 50  # threads that others duplicate; with fewer, a refit seldom beats the shipped weights
+
+
+def tuning_advice(home: Home, store: Store) -> tuple[Note, ...]:
+    manifest = Manifest.load(home)
+    if not (manifest and manifest.segments) or store.records(TUNED) or not find_spec("scipy"):
+        return ()
+    segments = [Rows.load(Parts(home.index).path(name)) for name in manifest.segments]
+    links = np.concatenate([rows.originals[rows.originals > 0] for rows in segments])
+    links = links[np.isin(links, np.concatenate([rows.names for rows in segments]))]
+    if len(np.unique(links)) < _ENOUGH:
+        return ()
+    message = say("This home has {count:,} duplicate links; `kb tune` can fit the ranking to them.", count=len(links))
+    return (Note("tune_suggested", message),)
