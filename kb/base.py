@@ -308,6 +308,7 @@ class KnowledgeBase:
         progress: Progress = no_progress,
     ) -> BuildReport:
         """Take in the files dropped into corpus/, and bring the index up to date."""
+        from kb.evaluation.advice import tuning_advice
         from kb.indexing.build import BuildOptions, build
         from kb.sources.importing import import_dropped
 

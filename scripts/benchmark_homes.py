@@ -14,10 +14,12 @@ from kb.encoding.encoder import Encoder, open_encoder
 from kb.evaluation.tasks import SearchTask, search_tasks, short_forms
 from kb.home import Settings
 from kb.indexing import index
+from kb.sources.shapes.rest import thread_from_rest
 from kb.store.arrays import Array
 
 CORPORA = {name: [name] for name in ("rust", "xamarin", "paddle", "weex", "rocm", "therock")}
 CORPORA["swift"] = ["paddle", "swift-faq"]
+XAMARIN_UNTIL = "2016"  # its first year, which embeds in a third of the time
 TASKS = {
     "rust": "rust-duplicates.jsonl",
     "xamarin": "xamarin-duplicates.jsonl.gz",
@@ -39,10 +41,19 @@ def corpus_files(data: Path, name: str) -> list[Path]:
     return [data / "corpora" / f"{corpus}.jsonl.gz" for corpus in CORPORA[name]]
 
 
+def _rows(path: Path) -> list[dict]:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        rows = [json.loads(line) for line in file]
+    if path.name.startswith("xamarin"):
+        return [row for row in rows if (row.get("before") or row["created_at"]) < XAMARIN_UNTIL]
+    return rows
+
+
 def open_home(data: Path, homes: Path, name: str) -> KnowledgeBase:
     base = KnowledgeBase.open(homes / name, create=True)
-    base.import_path(*corpus_files(data, name))
-    if notes := base.build().notes:
+    if base.is_empty():
+        base.add(thread_from_rest(row, None) for path in corpus_files(data, name) for row in _rows(path))
+    if notes := [note for note in base.build().notes if note.code != "tune_suggested"]:
         raise SystemExit(notes[0].message)
     return base
 
@@ -57,9 +68,7 @@ def embedded_threads(base: KnowledgeBase) -> tuple[list[Thread], Array]:
 
 
 def load_tasks(data: Path, name: str) -> list[SearchTask]:
-    path = data / "tasks" / TASKS[name]
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-        return search_tasks([json.loads(line) for line in file])
+    return search_tasks(_rows(data / "tasks" / TASKS[name]))
 
 
 def in_form(tasks: Sequence[SearchTask], form: str) -> list[SearchTask]:

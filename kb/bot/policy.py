@@ -1,4 +1,4 @@
-"""Which hits are worth a public comment. A wrong one costs every reader's time, so the bot is choosier than a search."""
+"""Which hits are worth a public comment. A wrong one costs its readers time, so the bot is choosier than a search."""
 
 from collections.abc import Callable, Sequence
 
