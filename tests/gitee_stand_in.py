@@ -57,7 +57,7 @@ class Gitee(StandIn):
         self.repo = Repo(self, name)
         self.address = self.repo.url
         self.per_minute = None
-        self.lists_comments = True
+        self.lists_comments = self.sorts_by_update = True
 
     def fill(self, size, comments=0):
         self.repo.fill(size, comments)
@@ -86,7 +86,7 @@ class Gitee(StandIn):
             return _page(thread.comments, query, _comment) if found[4] else Reply(200, _issue(thread))
         if found[4] and not self.lists_comments:
             return Reply(502, "<html>Bad Gateway</html>")
-        by = query.get("sort", "created")
+        by = query.get("sort", "created") if self.sorts_by_update else "created"
         posts = changed_since(repo.ordered(None if found[4] else ("issue",), by), by, query.get("since"))
         if not found[4] and query.get("state") != "all":
             posts = [thread for thread in posts if not thread.closed]

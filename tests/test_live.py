@@ -169,11 +169,16 @@ def test_a_large_unindexed_home_is_not_indexed_on_the_way(base, github, solved, 
 
 
 @pytest.mark.slow
-def test_a_home_with_vectors_embeds_what_it_keeps(vector_home, github, solved, monkeypatch):
+@pytest.mark.parametrize(("most", "codes"), [(1, set()), (0, {"vectors_partial"})])
+def test_a_home_with_vectors_embeds_only_a_few_threads_on_the_way(vector_home, solved, monkeypatch, most, codes):
+    monkeypatch.setattr("kb.live.keeping.MAX_UNEMBEDDED", most)
     monkeypatch.delenv("KB_NO_VECTORS", raising=False)
     with KnowledgeBase.open(vector_home) as base:
         hits = base.search(LOG, live=True)
-    assert (hits[0].url, list(notes(hits))) == (solved.url, ["live_sent"])
+    assert (hits[0].url, notes(hits).keys() & {"keywords_only", "vectors_partial", "index_stale"}) == (
+        solved.url,
+        codes,
+    )
 
 
 def test_a_token_is_used_and_what_sync_brought_is_not_lost(base, github, solved, monkeypatch):

@@ -54,6 +54,15 @@ def test_a_later_sync_takes_three_requests_and_brings_what_changed(base, gitee):
     assert contents(base) == gitee.contents()
 
 
+def test_no_change_is_skipped_if_the_list_is_not_sorted_as_asked(base, gitee):
+    threads = gitee.fill(105).repo.threads.values()
+    gitee.sorts_by_update = False
+    base.sync(gitee.address)
+    for thread in reversed(threads):
+        thread.change(body="Edited.")
+    assert base.sync().updated == 105
+
+
 def test_a_limit_that_names_no_time_is_waited_out(base, gitee):
     gitee.fill(120, comments=1).per_minute = 2
     base.sync(gitee.address)

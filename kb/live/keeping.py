@@ -19,6 +19,7 @@ from kb.store import Store
 from kb.threads import Thread
 
 MAX_UNINDEXED = 300  # threads that a search may index on its way; more is a job for `kb index`
+MAX_UNEMBEDDED = 30  # of those and earlier ones, that it may embed as well: a few seconds
 
 _keeping = threading.Lock()  # searches side by side take turns, and so do not take each other for a busy writer
 
@@ -36,10 +37,12 @@ def keep(home: Home, store: Store, threads: Sequence[Thread]) -> bool:
             for repo, count in (+added).items():
                 store.set_record(KEPT, repo, (store.record(KEPT, repo) or 0) + count)
         manifest, size = Manifest.load(home) or Manifest(), sum(store.counts().values())
-        if size - (0 if manifest.is_outdated else manifest.threads) > MAX_UNINDEXED:
+        unindexed = size - (0 if manifest.is_outdated else manifest.threads)
+        if unindexed > MAX_UNINDEXED:
             return False
         if manifest.checksum != store.checksum():
-            build(home, store, BuildOptions(own_encoder=True), ImportReport(), no_progress)
+            options = BuildOptions(vectors=unindexed + manifest.unembedded <= MAX_UNEMBEDDED, own_encoder=True)
+            build(home, store, options, ImportReport(), no_progress)
         return True
 
 

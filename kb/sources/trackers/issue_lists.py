@@ -55,10 +55,12 @@ class IssueLists(Tracker):
                 items, link = page
             else:
                 return
-            since = position.since
-            position = position.advanced([utc_text(item["updated_at"]) for item in items], link)
-            if link and "after" not in httpx.URL(link).params and position.newest != since:
-                # Numbered pages shift when an item is edited, and end at 30,000 items, so ask anew by time.
+            since, times = position.since, [utc_text(item["updated_at"]) for item in items]
+            position = position.advanced(times, link)
+            # Numbered pages shift when an item is edited, and end at 30,000 items, so ask anew by time.
+            # That would skip items if the host had not sorted them as asked.
+            is_in_order = times == sorted(times) and position.newest in times[-1:]
+            if link and "after" not in httpx.URL(link).params and is_in_order and position.newest != since:
                 position = position.advanced((), None)
             yield replace(self._issues_in(items) if kind == "issue" else self._comments_in(items), position=position)
             if link is None:
