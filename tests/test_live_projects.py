@@ -1,5 +1,6 @@
 """Which repositories a log involves, and the note that names them."""
 
+import json
 import shlex
 
 import pytest
@@ -24,6 +25,8 @@ VLLM = traceback("serve.py", f"{SITE}/vllm/engine.py", f"{SITE}/torch/nn/module.
     ("log", "repos"),
     [
         (VLLM, ["vllm-project/vllm", "pytorch/pytorch"]),
+        (json.dumps({"level": "error", "message": VLLM}), ["vllm-project/vllm", "pytorch/pytorch"]),
+        (traceback(f"{SITE}/click/core.py", f"{SITE}/keras/layer.py", f"{SITE}/six.py"), ["keras-team/keras"]),
         (traceback(r"C:\Python311\Lib\site-packages\paddleocr\tools\infer.py"), ["PaddlePaddle/PaddleOCR"]),
         (traceback("/work/PaddleDetection-release-2.6/tools/train.py"), ["PaddlePaddle/PaddleDetection"]),
         ("ModuleNotFoundError: No module named 'torchvision.ops'", ["pytorch/vision"]),

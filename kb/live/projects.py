@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from kb.live.installed import installed_repository
+from kb.text.lines import restored
 
 MAX_PROJECTS = 3
 _HEAD_CHARS, _TAIL_CHARS, _TRACEBACK_CHARS = 2_000, 8_000, 12_000  # what is read of a long log
@@ -24,6 +25,9 @@ _NAMED = re.compile(
 _RAISED = re.compile(r"(?<![\w.])(\w+)\.[\w.]{0,80}(?:Error|Exception)\b", re.ASCII)
 _NAMESPACE = re.compile(r"\b(\w+)::", re.ASCII)
 _WORD = re.compile(r"[a-z][a-z0-9_]+")
+
+# Their frames only hand a call or an exception on.
+_WRAPPERS = {"six", "decorator", "wrapt", "tqdm", "typing_extensions", "multiprocess", "click", "typer", "fire", "absl"}
 
 # An error passes through the frameworks below it, but is reported to the project that the user ran.
 _NAMED_WEIGHT, _FIRST_FRAME_WEIGHT, _LAST_FRAME_WEIGHT = 3, 2, 1
@@ -62,6 +66,7 @@ def _modules(text: str) -> Counter[str]:
             named += [a or b for a, b in _NAMED.findall(line)] + _RAISED.findall(line)
         elif "::" in line:
             frames += filter(listed_repository, _NAMESPACE.findall(line)[:1])
+    frames = [module for module in frames if module not in _WRAPPERS]
     weights = Counter(dict.fromkeys(frames, 1))
     weights.update(dict.fromkeys(frames[:1], _FIRST_FRAME_WEIGHT))
     weights.update(dict.fromkeys(frames[-1:], _LAST_FRAME_WEIGHT))
@@ -85,7 +90,7 @@ def _mentioned(text: str) -> list[str]:
 
 def projects_in(text: str) -> list[str]:
     """The likeliest repositories first. A mere mention counts only where no frame or module names any."""
-    text = _telling_part(text)
+    text = restored(_telling_part(text))
     folders = [Path(folder) for folder in dict.fromkeys(_PACKAGES_FOLDER.findall(text))][:2]
     weights: Counter[str] = Counter()
     lookups = 0
