@@ -4,12 +4,14 @@ import asyncio
 import hmac
 from ipaddress import ip_address
 
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse, Response
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kb.display.catalogue import say
 from kb.ids import host_of
+from kb.server.refusals import refusal
 
 MAX_REQUESTS = 128  # under way at once; each may hold a whole body in memory
 BODY_SECONDS = 30.0  # or a few stalled uploads would keep their places for ever
@@ -27,10 +29,6 @@ def _is_loopback(header: str) -> bool:
         return host == "localhost"
 
 
-def _refusal(status: int, sentence: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"detail": sentence}, status, headers)
-
-
 def _with_deadline(receive: Receive) -> Receive:
     deadline: float | None = asyncio.get_running_loop().time() + BODY_SECONDS
 
@@ -40,7 +38,7 @@ def _with_deadline(receive: Receive) -> Receive:
             async with asyncio.timeout_at(deadline):
                 message = await receive()
         except TimeoutError:
-            raise HTTPException(408, "The body took too long to arrive; send it again.") from None
+            raise HTTPException(408, say("The body took too long to arrive; send it again.")) from None
         if not message.get("more_body"):
             deadline = None
         return message
@@ -56,34 +54,36 @@ class Guard:
         self._own_command = f"Bearer {local_secret}".encode()
         self._under_way = 0
 
-    def _check(self, path: str, headers: Headers) -> Response | None:
+    def _check(self, request: Request) -> Response | None:
+        path, headers = request.scope["path"], request.headers
         if path == WEBHOOK:  # it comes through a tunnel or a proxy, and its signature says who sent it
             return None
         if not self._tokens:
             # Without this, any web site could point a name of its own at 127.0.0.1 and read the home.
             if _is_loopback(headers.get("host", "")):
                 return None
-            return _refusal(403, "This server answers only as localhost; start it with a token to use another name.")
+            sentence = say("This server answers only as localhost; start it with a token to use another name.")
+            return refusal(request, 403, sentence)
         if path in _OPEN or path.startswith(_OPEN_FOLDER):
             return None
         scheme, _, given = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and any(hmac.compare_digest(given.encode(), each) for each in self._tokens):
             return None
-        sentence = "The token is missing or wrong; send it as `Authorization: Bearer TOKEN`."
-        return _refusal(401, sentence, {"WWW-Authenticate": "Bearer"})
+        sentence = say("The token is missing or wrong; send it as `Authorization: Bearer TOKEN`.")
+        return refusal(request, 401, sentence, {"WWW-Authenticate": "Bearer"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        headers = Headers(scope=scope)
-        refusal = self._check(scope["path"], headers)
-        if refusal is None and self._under_way >= MAX_REQUESTS and scope["path"] != HEALTH:
-            refusal = _refusal(503, "The server is busy; try again in a second.", {"Retry-After": "1"})
-        if refusal is not None:
-            await refusal(scope, receive, send)
+        request = Request(scope)
+        refused = self._check(request)
+        if refused is None and self._under_way >= MAX_REQUESTS and scope["path"] != HEALTH:
+            refused = refusal(request, 503, say("The server is busy; try again in a second."), {"Retry-After": "1"})
+        if refused is not None:
+            await refused(scope, receive, send)
             return
-        given = headers.get("authorization", "").encode()
+        given = request.headers.get("authorization", "").encode()
         scope.setdefault("state", {})["is_own_command"] = hmac.compare_digest(given, self._own_command)
         self._under_way += 1
         try:

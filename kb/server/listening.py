@@ -11,9 +11,11 @@ import uvicorn
 from fastapi import FastAPI
 
 from kb.base import KnowledgeBase
+from kb.display.catalogue import say
 from kb.errors import InputError, KbError
 from kb.home import Home
 from kb.server.app import create_app
+from kb.server.connections import Connection, warn_once_of_file_limit
 from kb.server.link import LOOPBACK, announced
 
 SHUTDOWN_SECONDS = 10  # for the requests under way
@@ -25,15 +27,15 @@ log = logging.getLogger(__name__)
 def listen(host: str, port: int, token: str | None) -> socket.socket:
     """A listening socket. An address that other machines can reach is refused without a token."""
     if token and not (token.isascii() and token.isprintable() and token == token.strip()):
-        raise InputError("The token cannot be sent in an HTTP header; use ASCII letters, digits and punctuation.")
+        raise InputError(say("The token cannot be sent in an HTTP header; use ASCII letters, digits and punctuation."))
     try:
         family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
         if not token and not ip_address(address[0]).is_loopback:
-            raise InputError(f"Other machines can reach {host}, so it needs a token; set KB_TOKEN or give --token.")
+            raise InputError(say("Other machines can reach {host}, so it needs a token; set KB_TOKEN or give --token.", host=host))
         listener = socket.create_server(address, family=family, backlog=1024)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (")[0]
-        raise InputError(f"Cannot listen on {host} port {port}: {cause}; choose another --port or --host.") from None
+        raise InputError(say("Cannot listen on {host} port {port}: {cause}; choose another --port or --host.", host=host, port=port, cause=cause)) from None
     # asyncio does this only for the sockets it makes; without it every reply waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -56,8 +58,10 @@ def serve(
     # In the lifespan, because uvicorn ends by raising the signal again, which skips every `finally` out here.
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        warn_once_of_file_limit()
         with announced(home, local_host, port, local_secret) if local_host in LOOPBACK else nullcontext():
-            log.info("Serving on http://%s:%d (Ctrl-C stops it)", f"[{host}]" if ":" in host else host, port)
+            url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            log.info("%s", say("Serving on {url} (Ctrl-C stops it)", url=url))
             yield
 
     try:
@@ -65,12 +69,12 @@ def serve(
             base.warm()
     except KbError as error:
         log.warning("%s", error)  # and serve all the same: `kb index` can mend it without a restart
-    app = create_app(base, home, token=token, local_secret=local_secret, lifespan=lifespan)
+    app = create_app(base, token=token, local_secret=local_secret, lifespan=lifespan)
     if webhook_secret:
         from kb.server.webhook import router
 
         app.include_router(router(base, secret=webhook_secret, post=post))
     config = uvicorn.Config(
-        app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS
+        app, http=Connection, loop="asyncio", log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS
     )
     uvicorn.Server(config).run(sockets=[listener])

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from kb.display.catalogue import Language
 from kb.display.printable import printable
 from kb.limits import MAX_HITS
+from kb.problems.problem import Problem
 from kb.results import Hit, Note
 
 
@@ -48,5 +49,23 @@ class Found(BaseModel):
     error: list[str] | None = Field(None, description="The error lines of the query; only with `explain`.")
 
 
-class Problem(BaseModel):
+class Top(BaseModel):
+    """The arguments of `KnowledgeBase.top`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    k: int = Field(20, description=f"How many problems, up to {MAX_HITS}.")
+    repos: list[str] = Field([], description="Only these repositories. Repeatable.")
+    since: str | None = Field(None, description="Count only threads created at or after this ISO 8601 time.")
+    unanswered: bool = False
+    lang: Language | None = Field(None, description="The language of reasons. Default: English.")
+
+
+class Problems(BaseModel):
+    """What `kb top --json` prints."""
+
+    problems: list[Problem]
+
+
+class Refusal(BaseModel):
     detail: str = Field(description="One sentence: the cause and the next step.")

@@ -1,0 +1,78 @@
+"""Connections that ask nothing. uvicorn would keep each for ever, until the process could open no more files."""
+
+import asyncio
+import errno
+import logging
+import sys
+import time
+from typing import Any, ClassVar
+
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from kb.display.catalogue import say
+
+HEADER_SECONDS = 10.0  # from a connection's start, or its last reply, to the end of a request's headers
+MAX_CONNECTIONS = 1000
+_WARNING_SECONDS = 60.0
+
+log = logging.getLogger(__name__)
+
+
+def _most_connections() -> int:
+    """The other half of the files that a process may open is left for the index and the store."""
+    if sys.platform == "win32":
+        return MAX_CONNECTIONS
+    import resource
+
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return MAX_CONNECTIONS if files == resource.RLIM_INFINITY else min(MAX_CONNECTIONS, files // 2)
+
+
+class Connection(H11Protocol):
+    """Closed when no request comes in time, or sooner when a newer connection needs its place."""
+
+    _waiting: ClassVar[dict["Connection", asyncio.TimerHandle]] = {}  # the oldest first
+
+    def _start_waiting(self) -> None:
+        self._stop_waiting()
+        self._waiting[self] = self.loop.call_later(HEADER_SECONDS, self._close_if_idle)
+
+    def _stop_waiting(self) -> None:
+        if timer := self._waiting.pop(self, None):
+            timer.cancel()
+
+    def _close_if_idle(self) -> None:
+        self._stop_waiting()
+        if self.cycle is None or self.cycle.response_complete:
+            self.connections.discard(self)
+            self.transport.close()
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_waiting()
+        while self._waiting and len(self.connections) > _most_connections():
+            Connection._close_if_idle(next(iter(self._waiting)))
+
+    def on_response_complete(self) -> None:
+        if not self.transport.is_closing():
+            self._start_waiting()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting()
+        super().connection_lost(exc)
+
+
+def warn_once_of_file_limit() -> None:
+    """asyncio logs a traceback for every connection that it cannot accept, thousands in a second."""
+    warned = -_WARNING_SECONDS
+
+    def handle(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        nonlocal warned
+        if getattr(context.get("exception"), "errno", None) not in (errno.EMFILE, errno.ENFILE):
+            loop.default_exception_handler(context)
+        elif time.monotonic() - warned >= _WARNING_SECONDS:
+            warned = time.monotonic()
+            log.warning(say("Too many files are open, so new connections have to wait; raise `ulimit -n`."))
+
+    asyncio.get_running_loop().set_exception_handler(handle)
