@@ -4,7 +4,8 @@ import pytest
 from fronts import HOSTILE, KB, NCCL, OOM, THREADS, environment, issue, make_home
 from mcp import Client, StdioServerParameters
 
-from kb.server.agents import ANSWER_CHARS, PAGE_CHARS
+from kb import KnowledgeBase
+from kb.server.tool_results import ANSWER_CHARS, PAGE_CHARS
 
 LONG = issue("acme/train", 9, "Quota", "OSError: the zebra quota is used up", "Raise the quota. " * 900 + "The end.")
 CALLS = {
@@ -12,6 +13,8 @@ CALLS = {
     "hostile": ("search_error", {"text": HOSTILE, "repos": ["acme/train"]}),
     "open": ("search_error", {"text": NCCL, "include_open": True}),
     "long": ("search_error", {"text": "zebra quota", "k": 1}),
+    "foreign": ("search_error", {"text": "ORA-00942: the view or the directory does not exist"}),
+    "repos": ("list_repositories", {}),
     "blank": ("search_error", {"text": " "}),
     "thread": ("read_thread", {"id": THREADS[0].url}),
     "missing": ("read_thread", {"id": "acme/train#99"}),
@@ -31,7 +34,8 @@ def session(tmp_path_factory):
         async with Client(server) as client:
             results = {"tools": await client.list_tools(), "empty": await client.call_tool(*CALLS["search"])}
             results["created"] = home.exists()
-            make_home(home, [*THREADS, LONG])
+            with KnowledgeBase.open(make_home(home, [*THREADS, LONG])) as base:
+                results["nearest"] = base.search(CALLS["foreign"][1]["text"])
             return results | {name: await client.call_tool(*call) for name, call in CALLS.items()}
 
     return asyncio.run(talk())
@@ -42,9 +46,31 @@ def text(result, is_error=False):
     return result.content[0].text
 
 
-def test_there_are_two_read_only_tools(session):
+def test_the_tools_only_read_and_describe_their_results(session):
     tools = session["tools"].tools
-    assert {tool.name: tool.annotations.read_only_hint for tool in tools} == {"search_error": True, "read_thread": True}
+    assert {tool.name for tool in tools} == {"search_error", "read_thread", "list_repositories"}
+    assert all(tool.annotations.read_only_hint and tool.output_schema["properties"] for tool in tools)
+
+
+def test_each_result_also_comes_as_data(session):
+    [hit] = session["search"].structured_content["hits"]
+    assert (hit["id"], hit["grade"], hit["answer"]["body"]) == (THREADS[0].id, "same", THREADS[0].comments[0].body)
+    [long] = session["long"].structured_content["hits"]
+    assert long["answer"]["is_cut"]
+    assert len(long["answer"]["body"]) <= ANSWER_CHARS
+    assert [session["page 4"].structured_content[key] for key in ("id", "page", "pages")] == [LONG.id, 4, 4]
+
+
+def test_weak_hits_are_left_out_for_a_plain_no_match(session):
+    assert session["nearest"] and not session["nearest"].at_least("related")
+    assert text(session["foreign"]).startswith("No match.")
+    assert "acme/" not in text(session["foreign"])
+    assert session["foreign"].structured_content["hits"] == []
+
+
+def test_the_repositories_are_listed(session):
+    assert session["repos"].structured_content == {"threads": 7, "repos": {"acme/train": 5, "acme/vision": 2}}
+    assert text(session["repos"]).startswith("acme/train: 5 threads\n")
 
 
 def test_a_search_gives_the_answer_quoted_with_its_link(session):

@@ -4,23 +4,29 @@ import os
 import shutil
 import signal
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
+import uvicorn
 from fronts import LIBGL, OOM, SHAPE, THREADS, assert_one_sentence, bystander, imported_by, issue, kb, make_home, served
 from starlette.exceptions import HTTPException
+from starlette.responses import PlainTextResponse
+from uvicorn.server import ServerState
 
 from kb import KnowledgeBase
-from kb.server import guard
+from kb.server import connections, guard
 from kb.server.app import MAX_BODY_BYTES
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    return make_home(tmp_path_factory.mktemp("server") / "home")
+    again = issue("acme/train", 7, "Memory again", OOM, None)
+    return make_home(tmp_path_factory.mktemp("server") / "home", [*THREADS, again])
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +46,11 @@ def test_the_routes_give_what_the_library_gives(home, client):
         assert client.post("/search", json=arguments).json() == base.search(**arguments).to_dict()
         assert client.get("/thread", params={"id": "acme/train#1"}).json() == base.get("acme/train#1").to_dict()
         assert client.get("/status").json() == base.status()
+        problems = [each.to_dict() for each in base.top(repos=["acme/train"], since="2024-01-01")]
+        assert client.get("/top?repos=acme/train&since=2024-01-01").json() == {"problems": problems}
+        assert [each["count"] for each in problems] == [2]
+    assert client.get("/top?unanswered=true").json() == {"problems": []}
+    assert [client.get(f"/top?{query}").status_code for query in ("k=0", "since=soon", "repo=a/b")] == [422] * 3
     assert client.get("/healthz").json() == {"status": "ok"}
     assert 'kb_requests_total{route="/search",status="200"}' in client.get("/metrics").text
 
@@ -47,7 +58,7 @@ def test_the_routes_give_what_the_library_gives(home, client):
 def test_openapi_and_the_manual_have_every_route(client):
     paths = client.get("/openapi.json").json()["paths"]
     manual = (Path(__file__).parents[1] / "docs" / "serving.md").read_text(encoding="utf-8")
-    assert {"/search", "/thread", "/status", "/metrics", "/healthz"} <= set(paths)
+    assert {"/search", "/thread", "/top", "/status", "/metrics", "/healthz"} <= set(paths)
     assert all(f"`{method.upper()} {path}" in manual for path, methods in paths.items() for method in methods)
 
 
@@ -73,6 +84,22 @@ def test_a_bad_request_gets_one_sentence(client, body, words):
     reply = client.post("/search", content=body, headers={"Content-Type": "application/json"})
     assert reply.status_code == 422
     assert words in reply.json()["detail"]
+
+
+def test_a_body_that_is_not_utf8_is_named_as_the_cause(client):
+    body = json.dumps({"text": SHAPE}, ensure_ascii=False).encode("gbk")
+    reply = client.post("/search", content=body, headers={"Content-Type": "application/json"})
+    assert (reply.status_code, "not UTF-8" in reply.json()["detail"]) == (400, True)
+
+
+def test_a_refusal_is_in_the_language_asked_for(client):
+    assert "知识库" in client.get("/thread?id=nothing&lang=zh").json()["detail"]
+    assert "此服务" in client.post("/search", json={"text": OOM, "live": True, "lang": "zh"}).json()["detail"]
+
+
+def test_without_a_token_nothing_can_be_corrected(client):
+    assert client.post("/page/answer", json={"id": THREADS[0].id, "none": True}).status_code == 403
+    assert client.get("/thread", params={"id": THREADS[0].id}).json()["correction"] is None
 
 
 def test_what_is_not_there_is_404(client):
@@ -112,12 +139,77 @@ def test_a_stalled_upload_gives_up_its_place(monkeypatch):
         asyncio.run(guard.Guard(reads_the_body, None, "")(scope, lambda: asyncio.sleep(60), None))
 
 
+@pytest.mark.parametrize("sent", [b"", b"GET / HTTP/1.1\r\nHo", b"GET / HTTP/1.1\r\nHost: a\r\n\r\nGET"])
+def test_a_connection_that_asks_nothing_is_closed_but_a_slow_reply_is_not(monkeypatch, sent):
+    async def slow(scope, receive, send):
+        await asyncio.sleep(0.3)
+        await PlainTextResponse("done")(scope, receive, send)
+
+    async def received():
+        config = uvicorn.Config(slow, interface="asgi3", log_config=None, timeout_keep_alive=600)
+        factory = partial(connections.Connection, config, ServerState(), {})
+        async with await asyncio.get_running_loop().create_server(factory, "127.0.0.1", 0) as server:
+            with socket.create_connection(server.sockets[0].getsockname(), timeout=60) as connection:
+                connection.sendall(sent)
+                return await asyncio.to_thread(connection.makefile("rb").read)
+
+    monkeypatch.setattr(connections, "HEADER_SECONDS", 0.1)
+    assert asyncio.run(received()).endswith(b"done") == sent.endswith(b"GET")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_more_idle_connections_than_files_neither_stop_the_server_nor_flood_its_log(tmp_path):
+    import resource
+
+    with served(make_home(tmp_path)) as client, ExitStack() as stack:
+        resource.prlimit(client.process.pid, resource.RLIMIT_NOFILE, (128, 128))
+        client.process.send_signal(signal.SIGSTOP)  # so that they all arrive at once
+        try:
+            for _ in range(200):
+                stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port), timeout=60))
+        finally:
+            client.process.send_signal(signal.SIGCONT)
+        assert client.get("/healthz").is_success
+        assert client.post("/search", json={"text": OOM}).json()["hits"][0]["id"] == THREADS[0].id
+        client.process.terminate()
+        [line] = client.process.stderr.read().splitlines()
+    assert "ulimit" in line
+
+
+@pytest.mark.slow
+def test_a_home_that_is_replaced_under_the_server_is_served_at_once(tmp_path):
+    def build(name):
+        thread = issue(f"acme/{name}", 1, "Out of memory", OOM, f"Ask {name}.")
+        return make_home(tmp_path / name, [*THREADS[1 : len(name)], thread])
+
+    def first():
+        return client.post("/search", json={"text": OOM}).raise_for_status().json()["hits"][0]["id"]
+
+    link, place = tmp_path / "current", build("old")
+    link.symlink_to(place)
+    with served(link) as client:
+        assert first() == "acme/old#1"
+        place.rename(tmp_path / "aside")
+        assert client.get("/status").status_code == 503
+        build("moved").rename(place)
+        assert first() == "acme/moved#1"
+        shutil.rmtree(place)
+        shutil.copytree(build("copied"), place)
+        assert first() == "acme/copied#1"
+        shutil.copytree(build("over"), place, dirs_exist_ok=True)
+        assert first() == "acme/over#1"
+        link.unlink()
+        link.symlink_to(build("linked"))
+        assert first() == "acme/linked#1"
+
+
 def test_a_token_guards_the_data_but_not_the_signed_webhook(tmp_path):
     with served(make_home(tmp_path), env={"KB_TOKEN": "sesame", "KB_WEBHOOK_SECRET": "hook"}) as client:
-        for path in ["/status", "/metrics", "/thread?id=x", "/search", "/page/search"]:
+        for path in ["/status", "/metrics", "/thread?id=x", "/search", "/top", "/page/search", "/page/answer"]:
             assert client.get(path, headers={"Authorization": "Bearer wrong"}).status_code == 401
         assert client.get("/status", headers={"Authorization": "Bearer sesame", "Host": "kb.example"}).is_success
-        assert all(client.get(path).is_success for path in ["/", "/static/page.js", "/healthz"])
+        assert all(client.get(path).is_success for path in ["/", "/static/page.js", "/static/labels.js", "/healthz"])
         assert "signature" in client.post("/webhook", json={}).text.lower()
         assert "numpy" not in imported_by("search", OOM, "--home", tmp_path)
 

@@ -31,11 +31,20 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     try:
         family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
         if not token and not ip_address(address[0]).is_loopback:
-            raise InputError(say("Other machines can reach {host}, so it needs a token; set KB_TOKEN or give --token.", host=host))
+            raise InputError(
+                say("Other machines can reach {host}, so it needs a token; set KB_TOKEN or give --token.", host=host)
+            )
         listener = socket.create_server(address, family=family, backlog=1024)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (")[0]
-        raise InputError(say("Cannot listen on {host} port {port}: {cause}; choose another --port or --host.", host=host, port=port, cause=cause)) from None
+        raise InputError(
+            say(
+                "Cannot listen on {host} port {port}: {cause}; choose another --port or --host.",
+                host=host,
+                port=port,
+                cause=cause,
+            )
+        ) from None
     # asyncio does this only for the sockets it makes; without it every reply waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -75,6 +84,12 @@ def serve(
 
         app.include_router(router(base, secret=webhook_secret, post=post))
     config = uvicorn.Config(
-        app, http=Connection, loop="asyncio", log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS
+        app,
+        http=Connection,
+        loop="asyncio",
+        log_level="warning",
+        access_log=False,
+        ws="none",
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
     uvicorn.Server(config).run(sockets=[listener])

@@ -135,7 +135,9 @@ class Views:
             "is_corrected": thread.correction is not None,
             "answer": self._answer(thread.answer, thread, WHOLE),
             "question": self._post(thread, thread),
-            "comments": [self._post(each, thread) | {"ref": each.url or each.id} for each in thread.comments[start:end]],
+            "comments": [
+                self._post(each, thread) | {"ref": each.url or each.id} for each in thread.comments[start:end]
+            ],
             "next": end if end < len(thread.comments) else None,
         }
 
