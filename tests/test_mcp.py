@@ -12,7 +12,7 @@ CALLS = {
     "search": ("search_error", {"text": OOM, "k": 1}),
     "hostile": ("search_error", {"text": HOSTILE, "repos": ["acme/train"]}),
     "open": ("search_error", {"text": NCCL, "include_open": True}),
-    "long": ("search_error", {"text": "zebra quota", "k": 1}),
+    "long": ("search_error", {"text": "OSError: the zebra quota is used up", "k": 1}),
     "foreign": ("search_error", {"text": "ORA-00942: the view or the directory does not exist"}),
     "repos": ("list_repositories", {}),
     "blank": ("search_error", {"text": " "}),

@@ -99,7 +99,7 @@ def test_a_refusal_is_in_the_language_asked_for(client):
 
 def test_without_a_token_nothing_can_be_corrected(client):
     assert client.post("/page/answer", json={"id": THREADS[0].id, "none": True}).status_code == 403
-    assert client.get("/thread", params={"id": THREADS[0].id}).json()["correction"] is None
+    assert client.get("/thread", params={"id": THREADS[0].id}).json()["answer"]["kind"] == "accepted"
 
 
 def test_what_is_not_there_is_404(client):
@@ -173,8 +173,9 @@ def test_more_idle_connections_than_files_neither_stop_the_server_nor_flood_its_
         assert client.get("/healthz").is_success
         assert client.post("/search", json={"text": OOM}).json()["hits"][0]["id"] == THREADS[0].id
         client.process.terminate()
-        [line] = client.process.stderr.read().splitlines()
-    assert "ulimit" in line
+        log = client.process.stderr.read()
+    assert log.count("\n") == 1, log[:2000]
+    assert "ulimit" in log
 
 
 @pytest.mark.slow

@@ -240,7 +240,7 @@ def test_issue_markup_runs_nothing_and_loads_nothing_and_fits_a_phone(visit, url
         expect(page.locator(view).first).to_be_visible()
         expect(first.locator("h2")).to_contain_text("<script>")
         expect(first.get_by_role("link", name="[shot]")).to_be_visible()
-        expect(first.get_by_role("link", name=re.compile("/c$"))).to_have_attribute("href", f"{stranger.url}/c")
+        expect(first.get_by_role("link", name=f"{stranger.url}/c")).to_have_attribute("href", f"{stranger.url}/c")
         assert page.locator("#view img, #view script, [href^=javascript]").count() == 0
         assert (page.evaluate("window.owned"), stranger.requests) == (None, [])
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
