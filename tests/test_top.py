@@ -75,11 +75,12 @@ def test_the_filters_narrow_the_count_and_an_older_answer_still_serves(top):
             top(**bad)
 
 
-def test_removals_count_at_once(tmp_path):
+def test_corrections_and_removals_count_at_once(tmp_path):
     with KnowledgeBase.open(make_home(tmp_path, THREADS)) as base:
+        base.answer("acme/train#3", text="Use gradient checkpointing.")
         base.remove("acme/train#2")
         memory = next(problem for problem in base.top() if problem.error == OOM)
-    assert ids(memory) == [1, 3, 4]
+    assert (ids(memory), memory.answer.body) == ([1, 3, 4], "Use gradient checkpointing.")
 
 
 def test_a_loop_of_duplicates_is_one_problem(tmp_path):

@@ -15,7 +15,7 @@ from kb.ranking.snippet import title_of
 from kb.threads import Thread
 
 ERROR_CHARS = 300
-_COMPARED = 12  # answers of one problem; reading a thread for its answer is most of the cost
+_COMPARED = 5  # answers of one problem; reading a thread for its answer is most of the cost
 
 Lookup = Callable[[str], Thread | None]
 
