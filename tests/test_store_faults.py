@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from fronts import make_home
 from samples import issue
 
 from kb import KbError, Thread
@@ -68,6 +69,15 @@ def test_on_a_full_disk_the_log_of_a_killed_writer_is_read(store, tmp_path):
     for ending in ("", "-wal"):
         shutil.copy(f"{store.path}{ending}", tmp_path / "copy")
     assert python(FULL_DISK + READ_THEN_WRITE, tmp_path / "copy" / store.path.name).startswith("2 []\n")
+
+
+@posix
+@pytest.mark.slow
+def test_the_commands_that_only_read_work_on_a_full_disk(tmp_path):
+    commands = [["search", "Second"], ["status"], ["export"]]
+    code = f"from kb.cli import exit_code; print([exit_code([*each, '--home', sys.argv[1]]) for each in {commands}])"
+    said = python(f"import sys; {FULL_DISK}; {code}", make_home(tmp_path, [ONE, TWO]))
+    assert said.endswith("[0, 0, 0]\n") and said.count("Second") >= 2
 
 
 def test_an_upgrade_changes_no_digest(tmp_path):
