@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from kb import KnowledgeBase, Thread
+from kb.encoding import encoder
 from kb.encoding.encoder import Encoder, open_encoder
 from kb.evaluation.tasks import SearchTask, search_tasks, short_forms
 from kb.home import Settings
@@ -76,8 +77,8 @@ def in_form(tasks: Sequence[SearchTask], form: str) -> list[SearchTask]:
 
 
 class _Remembering:
-    def __init__(self, encoder: Encoder, path: Path) -> None:
-        self._encoder = encoder
+    def __init__(self, real: Encoder, path: Path) -> None:
+        self._encoder = real
         self._db = sqlite3.connect(path, timeout=60, check_same_thread=False, isolation_level=None)
         self._db.executescript(
             "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)"
@@ -101,6 +102,7 @@ def remember_query_vectors(homes: Path) -> None:
         return shared[0]
 
     index.open_encoder = open_shared
+    encoder._THREADS_PER_QUERY = 1  # more would only wait for each other while another job runs
 
 
 def raw_text(thread: Thread) -> str:
