@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from samples import THREADS
 
@@ -15,6 +16,20 @@ settings.load_profile("seeded")
 
 # A shell starts its background jobs with Ctrl-C ignored, and the processes that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def run_folder(tmp_path_factory):
+    """A temporary folder that all workers of this run share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whatever needs the real model is slow."""
+    for item in items:
+        if "built_home" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,11 +69,13 @@ def base(tmp_path):
 @pytest.fixture(scope="session")
 def built_home(tmp_path_factory):
     """`samples.THREADS`, indexed with the real default model. Shared between tests: only read it."""
-    home = tmp_path_factory.mktemp("built") / "home"
-    with pytest.MonkeyPatch.context() as patch, KnowledgeBase.open(home, create=True) as opened:
+    home = run_folder(tmp_path_factory) / "built" / "home"
+    with FileLock(home.parent.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
         patch.delenv("KB_NO_VECTORS", raising=False)
-        opened.add(THREADS)
-        assert not opened.build(device="cpu").notes
+        if not (home / "index/current.json").exists():
+            with KnowledgeBase.open(home, create=True) as opened:
+                opened.add(THREADS)
+                assert not opened.build(device="cpu").notes
     return home
 
 

@@ -6,7 +6,6 @@ import shlex
 from dataclasses import fields
 from pathlib import Path
 
-import click
 import pytest
 
 import kb
@@ -18,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 COMMANDS, LIBRARY = ((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("commands.md", "library.md"))
 SECTIONS = dict(re.findall(r"(?ms)^#{2,3} ([^\n]+)\n(.*?)(?=^#{2,3} |\Z)", COMMANDS))
 SOURCE = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "kb").rglob("*.py"))
+EVERYWHERE = {"--home", "--lang", "--help", "-h"}
 
 
 def named_in(section):
@@ -30,9 +30,10 @@ def test_every_command_has_a_section():
 
 @pytest.mark.parametrize("name", app.commands)
 def test_a_commands_table_lists_exactly_its_flags(name):
-    options = [param for param in app.commands[name].params if isinstance(param, click.Option)]
+    options = [param for param in app.commands[name].params if param.param_type_name == "option"]
     first_cells = " ".join(re.findall(r"(?m)^\| ([^|]+)", SECTIONS[f"kb {name}"]))
-    assert {"--home", *re.findall(r"`(-[\w-]+)", first_cells)} == {flag for option in options for flag in option.opts}
+    flags = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
+    assert set(re.findall(r"`(-[\w-]+)", first_cells)) - EVERYWHERE == flags - EVERYWHERE
     assert all(option.help for option in options)
 
 

@@ -15,12 +15,14 @@ import pytest
 import kb
 from kb.cli import app
 from kb.home import Settings
-from kb.ranking.calibration import load_weights
+from kb.ranking.calibration import TUNED
 from kb.results import BuildReport, ImportReport, ResolvedThread
 from kb.store.schema import MIGRATIONS
 
 RELEASED = Path(__file__).parent / "released"
 SURFACE = RELEASED / "surface.txt"
+# These passed everything on to `search`, and are now named one by one.
+SPELLED_OUT = {"argument KnowledgeBase.asearch 2 args", "argument KnowledgeBase.asearch keyword options"}
 
 
 def library():
@@ -28,7 +30,15 @@ def library():
     for kind in (kb.Hit, kb.Hits, kb.Answer, kb.Note, kb.Thread, kb.Comment, ResolvedThread, ImportReport, BuildReport):
         yield from (f"field {kind.__name__}.{each.name}" for each in fields(kind) if not each.name.startswith("_"))
     methods = [method for name, method in inspect.getmembers(kb.KnowledgeBase, inspect.isroutine) if name[0] != "_"]
-    for method in (*methods, kb.Hits.to_dict, kb.Hits.to_markdown, kb.Hit.to_dict, kb.Answer.to_dict):
+    for method in (
+        *methods,
+        kb.Hits.to_dict,
+        kb.Hits.to_markdown,
+        kb.Hits.to_text,
+        kb.Hits.at_least,
+        kb.Hit.to_dict,
+        kb.Answer.to_dict,
+    ):
         yield f"method {method.__qualname__}"
         for place, each in enumerate(inspect.signature(method).parameters.values()):
             where = "keyword" if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else place
@@ -55,10 +65,15 @@ def surface(base):
     return {*library(), *fronts(base)}
 
 
+@pytest.mark.slow
 def test_the_public_surface_is_the_recorded_one(base):
     recorded, current = set(SURFACE.read_text(encoding="utf-8").splitlines()), surface(base)
-    assert not recorded - current, "released names are gone or changed"
+    assert recorded - current == SPELLED_OUT, "released names are gone or changed"
     assert not current - recorded, "new public names: record them, if they are worth keeping for ever"
+
+
+def test_asearch_takes_what_search_takes():
+    assert inspect.signature(kb.KnowledgeBase.asearch) == inspect.signature(kb.KnowledgeBase.search)
 
 
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
@@ -68,9 +83,11 @@ def test_a_home_of_each_released_format_opens_whole(tmp_path, version):
     with kb.KnowledgeBase.open(home) as base:
         assert list(base.threads()) == [kb.Thread.from_dict(values) for values in expected]
         assert base.status()["followed"] == ["acme/trainer"]
-        assert load_weights(base._store, None).to_dict()["score"]["words"] == 7.5
+        assert base._store.record(TUNED, "keywords")["score"]["words"] == 7.5
         assert base.build(vectors=False).threads == len(expected)  # corpus/removed.jsonl stays out
-        assert base.search("libcudnn.so.8")[0].answer.body.startswith("需要安装 cuDNN 8")
+        hits = base.search("libcudnn.so.8")
+        assert hits[0].answer.body.startswith("需要安装 cuDNN 8")
+        assert "tuning_set_aside" in [note.code for note in hits.notes]
 
 
 if __name__ == "__main__":

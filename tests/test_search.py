@@ -34,7 +34,7 @@ def holding(base):
     return build
 
 
-@pytest.fixture(params=["keywords", "vectors"])
+@pytest.fixture(params=["keywords", pytest.param("vectors", marks=pytest.mark.slow)])
 def either(request, holding):
     if request.param == "keywords":
         yield holding()

@@ -23,7 +23,7 @@ _MIN_RECURRENCES, _RECURRENCES_PER_ROOT = 8, 0.3
 _WORD = re.compile(rf"[A-Za-z][\w+#-]+|[{HAN}]{{1,2}}")
 _WORDS_PER_VERSION = 2  # in a line that only lists a set-up, besides a label
 _LABEL_WORDS = 2
-_FEW_WORDS = 3
+_FEW_WORDS, _FEW_WORDS_CHARS = 3, 30
 
 
 def _is_set_up(line: str) -> bool:
@@ -59,12 +59,14 @@ class Query:
         report = _own_words(read_query(text), index)
         collector = TermCollector(splitter)
         collector.add_report(report)
-        if len(text) < 10 * _FEW_WORDS and len(words := splitter.split(report.title)[0]) <= _FEW_WORDS:
-            # A thread may hold such a character only inside longer words.
-            collector.add(
-                TITLE, hashed(Kind.CHARACTER, [word for word in words if _HAN_RUN.fullmatch(word) and len(word) == 1])
-            )
         terms, flags = collector.finish(), flags_of(report)
+        if len(text) < _FEW_WORDS_CHARS and len(words := splitter.split(report.title)[0]) <= _FEW_WORDS:
+            # A thread may hold a Chinese word of one character only inside longer words.
+            characters = [word for word in words if len(word) == 1 and _HAN_RUN.match(word)]
+            collector.add(TITLE, hashed(Kind.CHARACTER, characters))
+            terms, alone = collector.finish(), hashed(Kind.WORD, characters)
+            kept = ~np.isin(terms.terms, alone[index.frequencies(alone) == 0])
+            terms = Terms(terms.terms[kept], terms.fields[kept], terms.counts[kept])
         spoken = terms.fields & ~np.uint8(TITLE | PROSE) == 0  # errors and code read the same everywhere
         if flags & CHINESE:
             words, forms = splitter.split(" ".join(_HAN_RUN.findall(" ".join([report.title, *report.prose]))))
