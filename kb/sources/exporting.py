@@ -113,7 +113,7 @@ def _correction(values: object) -> Correction | None:
     if not values:
         return None
     if not isinstance(values, Mapping) or not isinstance(values.get("comment") or {}, Mapping):
-        raise InputError("An exported thread's correction, and the comment in it, must be objects.")
+        raise InputError(say("An exported thread's correction, and the comment in it, must be objects."))
     comment = Comment(**_known(values["comment"], _COMMENT_FIELDS)) if values.get("comment") else None
     return Correction(kind=str(values.get("kind")), comment=comment, made_at=values.get("made_at"))
 
@@ -121,7 +121,7 @@ def _correction(values: object) -> Correction | None:
 def thread_from_export(record: Record) -> Thread:
     comments = record.get("comments") or []
     if len(objects(comments)) != len(comments if isinstance(comments, list) else [comments]):
-        raise InputError("An exported thread's comments must be a list of objects.")
+        raise InputError(say("An exported thread's comments must be a list of objects."))
     checked: dict[str, Any] = {
         "number": text(record.get("number")),
         "comment_count": count(record["comment_count"]),

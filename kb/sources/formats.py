@@ -2,15 +2,27 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
+from kb.display.catalogue import say
 from kb.sources.files.arrow_rows import hub_rows, parquet_rows, saved_rows
 from kb.sources.files.csv_rows import Header, check_header, csv_rows, find_header
 from kb.sources.files.json_values import json_values
 from kb.sources.files.sqlite_rows import sqlite_rows
-from kb.sources.files.streams import BYTE_ORDER_MARK, CHUNK_BYTES, UNDECODED, FileError, text_chunks, undecodable
-from kb.sources.items import Item, Options
+from kb.sources.files.streams import (
+    BYTE_ORDER_MARK,
+    CHUNK_BYTES,
+    UNDECODED,
+    FileError,
+    encoding_of_file,
+    text_chunks,
+    undecodable,
+)
+from kb.sources.files.xml_rows import xml_rows
+from kb.sources.items import Item, Options, Skip
 from kb.sources.shapes.records import read_records
 
 # Any text can pass for a page, so here the name decides: source code and settings stay out.
@@ -18,8 +30,8 @@ PAGE_SUFFIXES = ("", ".txt", ".text", ".log", ".out", ".err", ".md", ".markdown"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _ADVICE_BY_MAGIC = {
-    b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save the sheet as CSV.",
-    b"%PDF-": "is a PDF; save the page as text or HTML.",
+    b"PK\x03\x04": say("is a zip archive or a workbook; unpack it, or save the sheet as CSV."),
+    b"%PDF-": say("is a PDF; save the page as text or HTML."),
 }
 _OPENS_JSON = re.compile(r'[\s\[]*+(?:\{\s*+["}]|\]\s*+$)')
 _THREAD_KEY = re.compile(r'"(?:title|html_url|issue_url|payload|summary)"\s*+:')
@@ -27,6 +39,8 @@ _SECOND_LINE_JSON = re.compile(r'[^\n]*+\n\s*+\{"')
 _OPENS_HTML = re.compile(
     r"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!--.{0,500}?-->\s*+){0,5}<(?:!doctype html|html|head|body)\b", re.I | re.S
 )
+_XML_DUMP = re.compile(r"\s*+<[^\0]{0,2000}?(?:<bugzilla\b|<row Id=)|\s*+<bugzilla\b")
+_SURE_ENCODINGS = ("utf", "gb")  # few words in another are told from these only by chance
 _MAX_NUL_SHARE = 0.01  # a crash leaves a few in a log; binary files and UTF-16 have many
 
 
@@ -64,23 +78,27 @@ def _is_table(header: Header, suffix: str) -> bool:
     return suffix in _TABLE_SUFFIXES or header.known >= 2
 
 
-def _read_text(path: Path, options: Options) -> Iterator[Item]:
-    head, suffix = _head(path, options.encoding), _suffix(path)
+def _read_text(path: Path, encoding: str, options: Options) -> Iterator[Item]:
+    head, suffix = _head(path, encoding), _suffix(path)
     if not head.strip() and len(head) < CHUNK_BYTES:
-        raise FileError("is empty; export or copy it again.")
+        raise FileError(say("is empty; export or copy it again."))
     if _is_json(head, suffix) and "\0" not in head[:4]:
-        return read_records(lambda: json_values(text_chunks(path, options.encoding, "surrogateescape")), options)
+        return read_records(lambda: json_values(text_chunks(path, encoding, "surrogateescape")), options)
     if UNDECODED.search(head) or head.count("\0") > _MAX_NUL_SHARE * len(head):
-        raise undecodable(options.encoding)
+        raise undecodable(encoding)
+    if suffix == ".xml" and _XML_DUMP.match(head):
+        return read_records(partial(xml_rows, path), options)
     is_html = bool(_OPENS_HTML.match(head)) or suffix in (".html", ".htm")
     if not is_html and _is_table(header := find_header(head, options.columns), suffix):
         check_header(header, options.columns)
-        return read_records(partial(csv_rows, path, header, options), options, is_table=True)
+        return read_records(
+            partial(csv_rows, path, header, replace(options, encoding=encoding)), options, is_table=True
+        )
     if suffix not in PAGE_SUFFIXES and (not is_html or suffix in _JSON_SUFFIXES + _TABLE_SUFFIXES):
-        raise FileError("is not JSON, CSV or Parquet with issues in it; if it is a page, give it the ending .txt.")
+        raise FileError(say("is not JSON, CSV or Parquet with issues in it; if it is a page, give it the ending .txt."))
     from kb.sources.pages import read_page
 
-    return iter([read_page(path, options.encoding, is_html=is_html)])
+    return iter([read_page(path, encoding, is_html=is_html)])
 
 
 def read_source(source: Path | str, options: Options) -> Iterator[Item]:
@@ -90,7 +108,7 @@ def read_source(source: Path | str, options: Options) -> Iterator[Item]:
     if source.is_dir():
         return read_records(partial(saved_rows, source), options)
     if not source.is_file():
-        raise FileError("is a pipe, a device or a broken link; save its content to a file first.")
+        raise FileError(say("is a pipe, a device or a broken link; save its content to a file first."))
     with source.open("rb") as file:
         magic = file.read(16)
     if magic.startswith(b"PAR1"):
@@ -100,4 +118,11 @@ def read_source(source: Path | str, options: Options) -> Iterator[Item]:
     for start, advice in _ADVICE_BY_MAGIC.items():
         if magic.startswith(start):
             raise FileError(advice)
-    return _read_text(source, options)
+    encoding = options.encoding or encoding_of_file(source)
+    items = _read_text(source, encoding, options)
+    if options.encoding or encoding.lower().startswith(_SURE_ENCODINGS):
+        return items
+    warning = say(
+        "It was read as {encoding}; if its text is garbled, import it with --encoding gbk.", encoding=encoding
+    )
+    return chain(items, [Skip(None, warning)])

@@ -5,21 +5,25 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from kb.display.catalogue import say
 from kb.display.printable import printable
 from kb.errors import InputError
-from kb.ids import to_repo
+from kb.ids import is_url, to_repo
 from kb.results import ImportReport, Progress, no_progress
 from kb.sources import items
 from kb.sources.files.arrow_rows import is_hub_name, is_saved_dataset
 from kb.sources.files.folders import sources_in
 from kb.sources.files.streams import FileError
 from kb.sources.formats import read_source
-from kb.sources.intake import Intake, note_skip
+from kb.sources.intake import Intake
 from kb.sources.items import Options, Skip
+from kb.sources.reporting import harmless, note_skip, placed
 from kb.sources.shapes.columns import check_fields
 from kb.store import Store
 
 _DROPPED = "dropped file"  # the topic of the records that say which files of corpus/ were read
+_PAGE_READER = 2  # raised when pages are read better, so that the next build reads the dropped ones again
+_MARKED_UP = (".md", ".markdown", ".rst", ".html", ".htm")
 MAX_LEADING_BAD_ROWS = 10_000  # a file that opens with more is no dump, and is refused without reading on
 
 
@@ -27,11 +31,16 @@ def _options(encoding: str | None, columns: Mapping[str, str] | None, repo: str 
     try:
         "".encode(encoding or "utf-8")
     except (LookupError, ValueError):
-        raise InputError(f"{encoding!r} is not an encoding; use a name such as utf-8, gbk or utf-16.") from None
+        raise InputError(
+            say("{name!r} is not an encoding; use a name such as utf-8, gbk or utf-16.", name=encoding)
+        ) from None
     check_fields(columns or {})
-    if repo and not all(to_repo(repo).partition("/")):
-        raise InputError(f"{repo!r} is not a repository; write it as owner/repo.")
-    return Options(encoding=encoding or "utf-8", columns=columns or {}, repo=repo and to_repo(repo))
+    site = repo if repo and is_url(repo) else None
+    if repo and not (to_repo(repo) if site else all(to_repo(repo).partition("/"))):
+        raise InputError(
+            say("{name!r} is not a repository; write it as owner/repo, or give a site's address.", name=repo)
+        )
+    return Options(encoding=encoding, columns=columns or {}, repo=repo and to_repo(repo), site=site)
 
 
 def _read(intake: Intake, source: Path | str, options: Options) -> bool:
@@ -52,14 +61,23 @@ def _read(intake: Intake, source: Path | str, options: Options) -> bool:
     except BrokenPipeError:
         raise
     except (FileError, OSError) as error:
-        why = f"cannot be read ({error.strerror}); check its permissions." if isinstance(error, OSError) else error
+        why = (
+            say("cannot be read ({why}); check its permissions.", why=error.strerror)
+            if isinstance(error, OSError)
+            else error
+        )
         if not is_dump:
-            raise InputError(printable(f"{source} {why}")) from error
-        intake.skip(items.CUT_SHORT, f"{source}: The rest is unread, because it {why}")
+            raise InputError(harmless(say("{source} {why}", source=source, why=why))) from error
+        intake.skip(items.CUT_SHORT, placed(source, say("The rest is unread, because it {why}", why=why)))
     if held_back:
-        problem = held_back[0].problem or ""
-        problem = problem[0].lower() + problem[1:]
-        raise InputError(printable(f"{source} holds no issue that can be read; at line {held_back[0].line}, {problem}"))
+        first = held_back[0]
+        message = say(
+            "{source} holds no issue that can be read. Line {line}: {problem}",
+            source=source,
+            line=first.line,
+            problem=first.problem,
+        )
+        raise InputError(harmless(message))
     return is_dump
 
 
@@ -67,7 +85,7 @@ def _read_or_report(intake: Intake, source: Path, options: Options) -> bool:
     try:
         return _read(intake, source, options)
     except InputError as error:
-        intake.skip(items.BAD_FILE, str(error))
+        intake.skip(items.BAD_FILE, error.args[0])
         return False
 
 
@@ -76,9 +94,11 @@ def _read_folder(intake: Intake, folder: Path, options: Options) -> None:
     known = len(problems)
     if not sum(_read_or_report(intake, source, options) for source in sources_in(folder)):
         why = (
-            problems[known] if known < len(problems) else "put JSON, CSV, Parquet, Markdown, HTML or text files in it."
+            problems[known]
+            if known < len(problems)
+            else say("put JSON, CSV, Parquet, Markdown, HTML or text files in it.")
         )
-        raise InputError(printable(f"The folder {folder} holds nothing to import; {why}"))
+        raise InputError(harmless(say("The folder {folder} holds nothing to import; {why}", folder=folder, why=why)))
 
 
 def _locate(path: str | os.PathLike[str]) -> Path | str:
@@ -87,7 +107,12 @@ def _locate(path: str | os.PathLike[str]) -> Path | str:
         return name
     if not name or not os.path.lexists(os.path.expanduser(name)):  # noqa: PTH111 (pathlib's raises on "~nobody")
         raise InputError(
-            printable(f"{name or 'An empty path'} does not exist; give a file, a folder or an hf:// dataset.")
+            harmless(
+                say(
+                    "{name} does not exist; give a file, a folder or an hf:// dataset.",
+                    name=name or say("An empty path"),
+                )
+            )
         )
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
@@ -114,7 +139,7 @@ def import_paths(
                 held_any |= _read(intake, source, options)
         # One empty list among a dump's files is usual: an issue without comments.
         if sources and not held_any:
-            raise InputError(printable(f"{sources[0]} holds no rows; export it again."))
+            raise InputError(harmless(say("{source} holds no rows; export it again.", source=sources[0])))
     return intake.report
 
 
@@ -124,7 +149,8 @@ def _stamp(source: Path) -> list[int]:
         stats = [file.stat() for file in (source.rglob("*") if source.is_dir() else [source])]
     except OSError:
         return []
-    return [sum(getattr(stat, name) for stat in stats) for name in ("st_size", "st_mtime_ns", "st_mode")]
+    stamp = [sum(getattr(stat, name) for stat in stats) for name in ("st_size", "st_mtime_ns", "st_mode")]
+    return [*stamp, _PAGE_READER] if source.suffix.lower() in _MARKED_UP else stamp
 
 
 def _read_dropped(store: Store, due: Mapping[str, Path], progress: Progress) -> ImportReport:

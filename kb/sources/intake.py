@@ -1,68 +1,37 @@
-"""One import's way into the store: batches, comments that wait for their thread, and each thread counted once.
+"""One import's way into the store: batches, comments that wait for their thread, and each thread counted once."""
 
-What grows with the input is kept in a temporary SQLite file, so that memory does not.
-"""
-
-import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import groupby
+from functools import cache
 from pathlib import Path
 from typing import Self
 
+from kb.display.catalogue import say
 from kb.display.printable import printable
 from kb.errors import InputError, StorageError
-from kb.ids import host_of, to_id
+from kb.ids import to_id
 from kb.results import ImportReport, Progress
 from kb.sources import items
-from kb.sources.items import Item, LooseComment, Page, PullRequest, Skip
-from kb.sources.naming import PageNames, name_row
+from kb.sources.items import Detail, Item, LooseComment, Page, PullRequest, Skip, Tracked
+from kb.sources.ledger import Ledger, Outcome, ref_of
+from kb.sources.naming.pages import PageNames
+from kb.sources.naming.rows import RowNames
+from kb.sources.reporting import note_skip, placed
+from kb.sources.waiting import Bundle, Part, Waiting
 from kb.store import Store
 from kb.threads import Comment, Thread
 
-MAX_PROBLEMS = 20
 BATCH_CHARS = 2_000_000  # of text in one transaction
 _POST_OVERHEAD_CHARS = 1000  # what a thread or comment weighs without any text
-_UNCHANGED, _UPDATED, _ADDED, _REMOVED = range(4)  # a thread met twice counts as the higher
-
-_TABLES = """
-    PRAGMA journal_mode = OFF;
-    CREATE TABLE outcomes (thread TEXT PRIMARY KEY, outcome INTEGER, number TEXT, ref TEXT) WITHOUT ROWID;
-    CREATE INDEX outcomes_by_number ON outcomes (number);
-    CREATE TABLE left_out (name TEXT PRIMARY KEY COLLATE NOCASE, comments_are TEXT) WITHOUT ROWID;
-    CREATE TABLE waiting (parent TEXT, source TEXT, comment TEXT);
-    CREATE INDEX waiting_by_parent ON waiting (parent);
-"""
+_ROW_COMMENTS = 2  # a table's row may hold a comment and an answer
+_ALIASES = "dump alias"  # the topic of the records by which a later import finds a comment's thread
+_LEFT_OUT = "CREATE TABLE left_out (name TEXT PRIMARY KEY COLLATE NOCASE, is_pull INTEGER) WITHOUT ROWID"
 
 
-def note_skip(report: ImportReport, reason: str | None, problem: str | None, times: int = 1) -> None:
-    if reason:
-        report.skipped[reason] += times
-    if problem and len(report.problems) < MAX_PROBLEMS:
-        report.problems.append(printable(problem))
-
-
-def _name(thread: Thread) -> str:
-    """The same for a thread as it was read and as it is stored, where its id may have gained its host."""
-    is_tracked = thread.repo and thread.number is not None
-    return (f"{host_of(thread.url)}/{thread.repo}#{thread.number}" if is_tracked else thread.id).lower()
-
-
-def _in_order(rows: Iterable[tuple[str, str, str]]) -> tuple[list[Comment], set[str]]:
-    """The latest copy of each of one thread's waiting comments, oldest comment first, and their sources."""
-    latest: dict[str, Comment] = {}
-    sources = set()
-    for _, source, values in rows:
-        comment = Comment(**json.loads(values))
-        twin = latest.setdefault(comment.id or values, comment)
-        if comment.updated_at and twin.updated_at and comment.updated_at > twin.updated_at:
-            latest[comment.id or values] = comment
-        sources.add(source)
-    comments = list(latest.values())
-    if all(comment.created_at for comment in comments):
-        comments.sort(key=lambda comment: str(comment.created_at))
-    return comments, sources
+def _weight(posts: Iterable[Thread | Comment]) -> int:
+    return sum(len(post.body) + _POST_OVERHEAD_CHARS for post in posts)
 
 
 class Intake:
@@ -73,12 +42,15 @@ class Intake:
         self._progress = progress
         self._revive = revive
         self._repo = repo
-        self._pages = PageNames(store, revive=revive)
-        self._batch: list[tuple[Thread, Path | None]] = []
+        self._batch: list[tuple[Thread | Tracked | Page, Path | str]] = []
         self._batch_chars = 0
         self._done = 0
         self._db = sqlite3.connect("")  # on disk once it outgrows its cache, and gone with the process
-        self._db.executescript(_TABLES)
+        self._db.executescript(f"PRAGMA journal_mode = OFF; {_LEFT_OUT}")
+        self._ledger = Ledger(self._db)
+        self._waiting = Waiting(self._db)
+        self._pages = PageNames(store, revive=revive)
+        self._rows = RowNames(store, self._ledger, self._db)
 
     def __enter__(self) -> Self:
         return self
@@ -87,123 +59,169 @@ class Intake:
         try:
             if error is None or isinstance(error, InputError):  # a bad file does not cost the good ones before it
                 self._flush()
-                self._attach_comments()
+                self._attach_all()
                 self._count()
         except sqlite3.Error as failure:
             error = failure
         finally:
             self._db.close()
         if isinstance(error, sqlite3.Error):
-            raise StorageError(f"Cannot write a temporary file ({error}); free some space, or set TMPDIR.") from error
+            message = say("Cannot write a temporary file ({error}); free some space, or set TMPDIR.", error=error)
+            raise StorageError(message) from error
 
     def skip(self, reason: str | None, problem: str | None = None, times: int = 1) -> None:
         note_skip(self.report, reason, problem, times)
 
     def take(self, item: Item, source: Path | str) -> None:
         if isinstance(item, Skip):
-            place = f"{source}:{item.line}" if item.line else source
-            self.skip(item.reason, item.problem and f"{place}: {item.problem}")
+            self.skip(
+                item.reason, item.problem and placed(f"{source}:{item.line}" if item.line else source, item.problem)
+            )
         elif isinstance(item, PullRequest):
             self.skip(items.PULL_REQUEST)
             for name in item.names:
-                self._leave_out(name, items.PULL_COMMENT)
-        elif isinstance(item, LooseComment):
-            self._hold(item, source)
+                self._leave_out(name, is_pull=True)
+        elif isinstance(item, LooseComment | Detail):
+            self._waiting.hold(item, printable(str(source)))
         else:
-            thread, path = (item.thread, Path(source)) if isinstance(item, Page) else (item, None)
-            self._batch.append((thread, path))
-            self._batch_chars += sum(len(post.body) + _POST_OVERHEAD_CHARS for post in (thread, *thread.comments))
+            thread = item if isinstance(item, Thread) else item.thread
+            self._batch.append((item, source))
+            self._batch_chars += _weight((thread, *thread.comments))
             if self._batch_chars >= BATCH_CHARS:
                 self._flush()
 
-    def _leave_out(self, name: str, comments_are: str) -> None:
+    def _leave_out(self, name: str, *, is_pull: bool) -> None:
         """Remember why a thread's comments will not find it."""
-        self._db.execute("INSERT OR IGNORE INTO left_out VALUES (?, ?)", (printable(str(name)), comments_are))
-
-    def _hold(self, loose: LooseComment, source: Path | str) -> None:
-        row = (printable(loose.parent), printable(str(source)), json.dumps(loose.comment.to_dict()))
-        self._db.execute("INSERT INTO waiting VALUES (?, ?, ?)", row)
+        self._db.execute("INSERT OR IGNORE INTO left_out VALUES (?, ?)", (printable(str(name)), is_pull))
 
     def _flush(self) -> None:
         if not self._batch:
             return
         with self._store.transaction():
-            for thread, path in self._batch:
-                self._put(self._pages.name(thread, path) if path else name_row(self._store, thread), bool(path))
+            for item, source in self._batch:
+                if isinstance(item, Page):
+                    threads, gone = self._pages.name(item, Path(source))
+                    self.report.removed += self._store.delete(gone) if gone else 0
+                    for thread in threads:  # a page's file is all there is of it, so what the file lacks was taken out
+                        self._put(thread, complete=True)
+                else:
+                    self._put_row(item, source)
         self._done += len(self._batch)
         self._batch, self._batch_chars = [], 0
-        self._progress("Importing", self._done, None)
+        self._progress(say("Importing"), self._done, None)
 
-    def _put(self, thread: Thread, is_page: bool) -> None:
-        if thread.comments and not thread.created_at and not is_page and self._was_met(thread):
-            # A table with a row for each comment. Without dates, the store would take each row for an edit.
-            for comment in thread.comments:
-                self._hold(LooseComment(thread.id, comment), thread.id)
-            thread = replace(thread, comments=())
+    def _put_row(self, row: Thread | Tracked, path: Path | str) -> None:
+        thread, source = self._rows.name(row, path), printable(str(path))
+        alias = row.alias if isinstance(row, Tracked) else None
+        is_piece = len(thread.comments) <= _ROW_COMMENTS and thread.comment_count != len(thread.comments)
+        if (is_piece or not thread.created_at) and not thread.correction and self._ledger.source_of(thread) is not None:
+            self._waiting.hold_copy(thread, source)
+        else:
+            self._put(thread, source, owes_replies=bool(alias))
+        if thread.number is not None:
+            self._ledger.call(thread, str(thread.number), source)
+        if alias:
+            self._ledger.call(thread, printable(alias), source)
+            known = self._store.record(_ALIASES, printable(alias)) or []
+            if ref_of(thread) not in known:
+                self._store.set_record(_ALIASES, printable(alias), [*known[-1:], ref_of(thread)])
+
+    def _put(self, thread: Thread, source: str = "", *, complete: bool = False, owes_replies: bool = False) -> None:
         try:
-            # A page's file is all there is of it, so what the file lacks was taken out.
-            put = self._store.put([thread], complete=is_page, revive=self._revive)
+            put = self._store.put([thread], complete=complete, revive=self._revive)
         except InputError as error:  # both copies together are past the limit
-            self.skip(items.BROKEN, f"{thread.id}: {error}")
+            self.skip(items.BROKEN, placed(thread.id, error))
             return
+        outcome = Outcome.ADDED if put.added else Outcome.UPDATED if put.updated else Outcome.UNCHANGED
         if put.skipped:
-            self._leave_out(thread.id, items.REMOVED_COMMENT)
-        self._note(
-            thread, _REMOVED if put.skipped else _ADDED if put.added else _UPDATED if put.updated else _UNCHANGED
-        )
+            outcome = Outcome.REMOVED
+            self._leave_out(thread.id, is_pull=False)
+        self._ledger.note(thread, outcome, source, owes_replies=owes_replies)
 
-    def _was_met(self, thread: Thread) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM outcomes WHERE thread = ?", (_name(thread),)).fetchone())
+    def _refs(self, name: str, source: str) -> list[str]:
+        """What the threads that a dump may mean by a number, an alias or an address are stored as."""
+        if refs := self._ledger.called(name, source):
+            return refs
+        known = self._store.record(_ALIASES, name) or [f"{self._repo}#{name}" if self._repo else name]
+        return [ref for ref in known if self._store.key_of(ref) is not None] or [name]
 
-    def _note(self, thread: Thread, outcome: int) -> None:
-        self._db.execute(
-            "INSERT INTO outcomes VALUES (?, ?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET outcome = max(outcome, excluded.outcome)",
-            (_name(thread), outcome, str(thread.number), thread.url or thread.id),
-        )
-
-    def _thread_of(self, parent: str) -> Thread | None:
-        """A bare number means the one thread of this import that has it, or else that of the repository named."""
-        refs = self._db.execute("SELECT ref FROM outcomes WHERE number = ? LIMIT 2", (parent,)).fetchall()
-        if len(refs) == 1:
-            return self._store.get(refs[0][0])
-        held = (self._store.get(f"{self._repo}#{parent}") if self._repo else None) or self._store.get(parent)
-        return self._store.get(to_id(parent)) if held and held.kind == "page" else held  # a saved copy shares the URL
-
-    def _attach_comments(self) -> None:
-        rows = self._db.execute("SELECT parent, source, comment FROM waiting ORDER BY parent, rowid")
-        groups = groupby(rows, key=lambda row: row[0])
+    def _attach_all(self) -> None:
+        for head in self._waiting.copies():
+            self._put(head)
+        groups = self._waiting.by_parent()
         group = next(groups, None)
         while group:
             with self._store.transaction():
                 size = 0
                 while group and size < BATCH_CHARS:
-                    size += self._attach(*group)
+                    size += self._sort_out(*group)
                     group = next(groups, None)
-            self._progress("Importing", self._done, None)
+            self._progress(say("Importing"), self._done, None)
 
-    def _attach(self, parent: str, rows: Iterable[tuple[str, str, str]]) -> int:
-        """Returns how much text that was."""
-        comments, sources = _in_order(rows)
-        name = to_id(parent)
-        try:
-            if thread := self._thread_of(parent):
-                self._note(thread, _UPDATED if self._store.add_comments(thread.id, comments) else _UNCHANGED)
-            elif reason := self._db.execute("SELECT comments_are FROM left_out WHERE name = ?", (name,)).fetchone():
-                self.skip(reason[0], times=len(comments))
-            else:
-                problem = (
-                    f"{min(sources)}: The issue of some comments, {name[:80]!r}, is missing; import both together."
-                )
-                self.skip(items.ORPHAN, None if sources <= self.orphaned else problem, len(comments))
-                self.orphaned |= sources
-        except InputError as error:
-            self.skip(items.BROKEN, f"{min(sources)}: {error}", len(comments))
-        return sum(len(comment.body) + _POST_OVERHEAD_CHARS for comment in comments)
+    def _sort_out(self, parent: str, is_ref: bool, parts: Iterable[Part]) -> int:
+        """Two files may mean different threads by one name. Returns how much text there was."""
+        refs_in = cache(lambda source: (parent,) if is_ref else tuple(self._refs(parent, source)))
+        bundles: dict[tuple[str, ...], Bundle] = defaultdict(Bundle)
+        for part in parts:
+            bundles[refs_in(part.source)].parts.append(part)
+        for refs, bundle in bundles.items():
+            held = self._store.get(refs[0]) if len(refs) == 1 else None
+            if held and held.kind == "page" and not is_ref:  # a saved copy shares the URL
+                held = self._store.get(to_id(refs[0]))
+            try:
+                if held:
+                    self._attach(held, bundle)
+                else:
+                    self._drop(to_id(refs[0] if len(refs) == 1 else parent), bundle, is_ambiguous=len(refs) > 1)
+            except InputError as error:
+                self.skip(items.BROKEN, placed(bundle.parts[0].source, error), len(bundle.comments()))
+        return sum(len(part.value) + _POST_OVERHEAD_CHARS for bundle in bundles.values() for part in bundle.parts)
+
+    def _original(self, thread: Thread, mark: Part) -> str | None:
+        """The id of what a thread duplicates. One that is still to come is named, unless another thread has its id."""
+        refs = self._refs(mark.value, mark.source)
+        if len(refs) == 1 and (original := self._store.get(refs[0])):
+            return original.id
+        number = mark.value.rpartition(":")[2].removeprefix("#")
+        name = number if "#" in number or not thread.repo else f"{thread.repo}#{number}"
+        return name if thread.repo or self._store.key_of(name) is None else None
+
+    def _attach(self, held: Thread, bundle: Bundle) -> None:
+        thread, comments = held, bundle.comments(held.url)
+        if body := bundle.detail("body"):
+            thread = replace(thread, body=body.value)
+        if (mark := bundle.detail("duplicate_of")) and held.state != "open":
+            thread = replace(thread, duplicate_of=self._original(held, mark), state_reason="duplicate")
+        changed = thread != held and self._store.put([thread]).updated
+        changed = (comments and self._store.add_comments(held.id, comments)) or changed
+        if changed:
+            held = self._store.get(held.id) or held
+        self._ledger.note(held, Outcome.UPDATED if changed else Outcome.UNCHANGED, owes_replies=True)
+
+    def _drop(self, name: str, bundle: Bundle, *, is_ambiguous: bool) -> None:
+        lost = len(bundle.comments()) + bool(bundle.detail("body"))
+        sources = {part.source for part in bundle.parts}
+        if not lost:
+            return
+        if row := self._db.execute("SELECT is_pull FROM left_out WHERE name = ?", (name,)).fetchone():
+            self.skip(items.PULL_COMMENT if row[0] else items.REMOVED_COMMENT, times=lost)
+            return
+        problem = (
+            say(
+                "Several threads are called {name!r}; import each file of comments with only its own issues.",
+                name=name[:80],
+            )
+            if is_ambiguous
+            else say("The issue of some comments, {name!r}, is missing; import both together.", name=name[:80])
+        )
+        self.skip(items.ORPHAN, None if sources <= self.orphaned else placed(min(sources), problem), lost)
+        self.orphaned |= sources
 
     def _count(self) -> None:
-        counts = dict(self._db.execute("SELECT outcome, count(*) FROM outcomes GROUP BY outcome"))
-        self.report.added, self.report.updated = counts.get(_ADDED, 0), counts.get(_UPDATED, 0)
-        self.report.unchanged = counts.get(_UNCHANGED, 0)
-        if _REMOVED in counts:
-            self.skip(items.REMOVED, times=counts[_REMOVED])
+        counts = self._ledger.counts()
+        self.report.added, self.report.updated = counts.get(Outcome.ADDED, 0), counts.get(Outcome.UPDATED, 0)
+        self.report.unchanged = counts.get(Outcome.UNCHANGED, 0)
+        if Outcome.REMOVED in counts:
+            self.skip(items.REMOVED, times=counts[Outcome.REMOVED])
+        for warning in self._ledger.warnings():
+            self.skip(None, warning)

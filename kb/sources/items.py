@@ -1,43 +1,75 @@
 """What a reader of files yields, and what it is told."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
+from kb.display.catalogue import say
 from kb.threads import Comment, Thread
 
 # Reasons for skipping, as a report names them.
-PULL_REQUEST = "pull request"
-PULL_COMMENT = "comment on a pull request"
-ORPHAN = "comment without its issue"
-REMOVED = "removed earlier"
-REMOVED_COMMENT = "comment on a removed thread"
-OTHER_EVENT = "event without an issue"
-BROKEN = "broken row"
-UNKNOWN = "row of unknown shape"
-BAD_FILE = "unreadable file"
-CUT_SHORT = "rest of a damaged file"
+PULL_REQUEST = say("pull request")
+PULL_COMMENT = say("comment on a pull request")
+ORPHAN = say("comment without its issue")
+REMOVED = say("removed earlier")
+REMOVED_COMMENT = say("comment on a removed thread")
+OTHER_EVENT = say("event without an issue")
+NOTICE = say("automatic, hidden or private note")
+BROKEN = say("broken row")
+UNKNOWN = say("row of unknown shape")
+BAD_FILE = say("unreadable file")
+CUT_SHORT = say("rest of a damaged file")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    encoding: str = "utf-8"
+    encoding: str | None = None  # None: as each file's bytes suggest
     columns: Mapping[str, str] = field(default_factory=dict)  # our field's name -> the table's
     repo: str | None = None
+    site: str | None = None  # the address that `repo` was given as, for dumps that do not name their own
 
 
 @dataclass(frozen=True)
 class Page:
-    """A thread read from a page, whose id depends on the pages already held."""
+    """A thread read from a page, whose id depends on the pages already held.
+
+    A FAQ also has `questions`, whose ids and links end in an anchor that the page's own are still to be put before,
+    and `rest`, the page without them, if that is worth a thread.
+    """
 
     thread: Thread
+    questions: Sequence[Thread] = ()
+    rest: Thread | None = None
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """A thread under the id that its tracker or kb itself gave it, which is more to go by than a row's number."""
+
+    thread: Thread
+    alias: str | None = None  # what the dump's other records call it
+    formerly: str | None = None  # the id under which an earlier release stored it
 
 
 @dataclass(frozen=True)
 class LooseComment:
-    """A comment that came apart from its thread, which `parent` names by URL, id or number."""
+    """A comment that came apart from its thread, which `parent` names by URL, id, number or alias.
+
+    A `url` that starts with "#" or "/" goes on from the thread's.
+    """
 
     parent: str
     comment: Comment
+    alias: str | None = None  # what the replies to this comment call it
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Something that one record says of the thread `parent`: its text, its accepted comment's id, or its original."""
+
+    parent: str
+    name: Literal["body", "accepted", "duplicate_of"]
+    value: str
 
 
 @dataclass(frozen=True)
@@ -56,4 +88,4 @@ class Skip:
     line: int | None = None
 
 
-Item = Thread | Page | LooseComment | PullRequest | Skip
+Item = Thread | Tracked | Page | LooseComment | Detail | PullRequest | Skip

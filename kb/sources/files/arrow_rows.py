@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.sources.files.streams import CHUNK_BYTES, FileError
 
 ROWS_PER_BATCH = 200
@@ -30,7 +31,9 @@ def _explained(what: str, advice: str) -> Iterator[None]:
         yield
     except Exception as error:  # Arrow, the hub's client and the network share no narrower base
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
-        raise FileError(f"cannot be read as {what} ({cause}); {advice}.") from error
+        raise FileError(
+            say("cannot be read as {what} ({cause}); {advice}.", what=what, cause=cause, advice=advice)
+        ) from error
 
 
 def parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
@@ -38,7 +41,7 @@ def parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
     import pyarrow.parquet as pq
 
     with (
-        _explained("Parquet", "copy or export it again"),
+        _explained("Parquet", say("copy or export it again")),
         pq.ParquetFile(path, buffer_size=CHUNK_BYTES, pre_buffer=False) as file,
     ):
         batches = file.iter_batches(ROWS_PER_BATCH, use_threads=False)
@@ -53,17 +56,19 @@ def _all_splits(dataset: Any) -> Iterator[tuple[int, Any]]:
 def saved_rows(folder: Path) -> Iterator[tuple[int, Any]]:
     import datasets
 
-    with _explained("a saved dataset", "save it again with save_to_disk"):
+    with _explained(say("a saved dataset"), say("save it again with save_to_disk")):
         yield from _all_splits(datasets.load_from_disk(str(folder)))
 
 
 def hub_rows(name: str) -> Iterator[tuple[int, Any]]:
     found = _HUB_NAME.fullmatch(_HUB_PREFIX.sub("", name, count=1).replace("\\", "/").rstrip("/"))
     if not found:
-        raise FileError("names no dataset; write it as hf://OWNER/NAME or hf://OWNER/NAME/FILE.")
+        raise FileError(say("names no dataset; write it as hf://OWNER/NAME or hf://OWNER/NAME/FILE."))
     import datasets
 
     repo, revision, inside = found.groups()
     files = inside if not inside or "." in inside or "*" in inside else f"{inside}/**"
-    with _explained("a hub dataset", "check its name, and set HF_ENDPOINT for a mirror or HF_TOKEN for a gated set"):
+    with _explained(
+        say("a hub dataset"), say("check its name, and set HF_ENDPOINT for a mirror or HF_TOKEN for a gated set")
+    ):
         yield from _all_splits(datasets.load_dataset(repo, revision=revision, data_files=files, streaming=True))

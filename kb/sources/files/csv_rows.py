@@ -5,15 +5,19 @@ import io
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from kb.display.catalogue import say
 from kb.limits import MAX_RECORD_BYTES
 from kb.sources.files.streams import BYTE_ORDER_MARK, FileError, open_bytes, undecodable
 from kb.sources.items import BROKEN, Options, Skip
 from kb.sources.shapes.columns import describes_threads, match_columns
+from kb.sources.shapes.envelopes import advice_for
+from kb.sources.shapes.other_trackers import reader_of
+from kb.sources.shapes.values import count
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
@@ -27,6 +31,7 @@ class Header:
     padded: bool  # a space follows each delimiter
     line: int  # its last
     known: int  # how many of its columns are recognised; 0 without a title or a body
+    below: tuple[str, ...] = ()  # the next row
 
 
 def find_header(head: str, chosen: Mapping[str, str]) -> Header:
@@ -35,7 +40,9 @@ def find_header(head: str, chosen: Mapping[str, str]) -> Header:
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
         with suppress(csv.Error):
-            for row in islice(filter(any, reader), _ROWS_ABOVE_HEADER):
+            for place, row in enumerate(islice(filter(any, reader), _ROWS_ABOVE_HEADER)):
+                if place:
+                    found[-1] = replace(found[-1], below=tuple(row))
                 names = tuple(cell.strip().strip('"')[:_MAX_NAME_CHARS] for cell in row)
                 columns = match_columns(names, chosen)
                 known = len(columns) if columns.keys() & {"title", "body"} else 0
@@ -44,14 +51,26 @@ def find_header(head: str, chosen: Mapping[str, str]) -> Header:
     return max(found, key=lambda header: (header.known, 0 if header.known else len(header.names), -header.line))
 
 
+def _unnamed(place: int) -> str:
+    return f"column {place}"
+
+
 def check_header(header: Header, chosen: Mapping[str, str]) -> None:
-    names = ", ".join(repr(name[:30]) for name in header.names[:12])
-    columns = match_columns(header.names, chosen)
+    names = [name for name in header.names if name]
+    shown = ", ".join(repr(name[:30]) for name in names[:12])
+    columns = match_columns([*names, *map(_unnamed, range(1, len(header.names) + 1))], chosen)
+    if "parent" in columns or (not chosen and reader_of(dict.fromkeys(names))):
+        return
     for field, column in chosen.items():
-        if field not in columns:
-            raise FileError(f"has no column {column!r}; give --map one of {names}.")
-    if not describes_threads([name for name in header.names if name], chosen):
-        raise FileError(f"has columns that are not known as an issue's ({names}); name them, as in --map title=COLUMN.")
+        # Only one of the files that are imported together need have a column for the parent.
+        if field != "parent" and columns.get(field, "").count("+") + (field in columns) <= column.count("+"):
+            raise FileError(say("has no column {column!r}; give --map one of {names}.", column=column, names=shown))
+    if not describes_threads(names, chosen):
+        flags = advice_for(dict(zip(header.names, header.below, strict=False))) or "--map title=COLUMN"
+        message = say(
+            "has columns that are not known as an issue's ({names}); name them, as in {flags}", names=shown, flags=flags
+        )
+        raise FileError(message)
 
 
 @contextmanager
@@ -65,52 +84,117 @@ def _long_cells() -> Iterator[None]:
 
 
 class _Lines:
-    """A file's lines, noting whether they ran out: a row that is read past the end has an unclosed quote."""
+    """A file's lines. Those of the current row can be taken back, to be read in another way."""
 
     def __init__(self, file: io.TextIOWrapper) -> None:
         self._file = file
-        self.ran_out = False
+        self._again: list[str] = []  # the next one last
+        self.row: list[str] = []
+        self.start = 1  # the number of the row's first line
+        self.ran_out = False  # a row that is read past the end has an unclosed quote
 
-    def __iter__(self) -> Iterator[str]:
-        while line := self._file.readline(MAX_RECORD_BYTES + 1):
-            if len(line) > MAX_RECORD_BYTES:
-                raise FileError(f"has a line of more than {MAX_RECORD_BYTES:,} bytes; split it.")
-            yield line.removeprefix(BYTE_ORDER_MARK).replace("\0", "")
-        self.ran_out = True
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        line = self._again.pop() if self._again else self._file.readline(MAX_RECORD_BYTES + 1)
+        if not line:
+            self.ran_out = True
+            raise StopIteration
+        if len(line) > MAX_RECORD_BYTES:
+            raise FileError(say("has a line of more than {limit:,} bytes; split it.", limit=MAX_RECORD_BYTES))
+        self.row.append(line)
+        return line.removeprefix(BYTE_ORDER_MARK).replace("\0", "")
+
+    def begin_row(self) -> None:
+        self.start, self.row, self.ran_out = self.start + len(self.row), [], False
+
+    def take_back(self, keep: int = 0) -> None:
+        self._again += reversed(self.row[keep:])
+        self.row, self.ran_out = self.row[:keep], False
+
+
+def _literal(line: str, header: Header) -> list[str]:
+    """A line's cells, where a quote is a character like any other unless it has a partner at its cell's other end."""
+    cells = line.rstrip("\r\n").split(header.delimiter)
+    return [cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell for cell in cells]
+
+
+def _are_rows(lines: list[str], header: Header, *, is_valid: bool) -> bool:
+    """Whether lines that a quote has joined are each a row. A well-formed cell may hold a table, so that takes more."""
+    rows = [_literal(line, header) for line in (lines if is_valid else lines[:2]) if line.strip()]
+    if len(header.names) < 2 or len(rows[0]) != len(header.names) or any(len(row) < len(rows[0]) for row in rows):
+        return False
+    if not is_valid or header.delimiter == "\t":
+        return all(len(row) == len(rows[0]) for row in rows) or not is_valid
+    numbers = [count(row[0]) for row in rows]
+    return len(rows) > 1 and numbers == [(numbers[0] or 0) + step for step in range(len(rows))]
+
+
+def _rows(lines: _Lines, header: Header) -> Iterator[list[str]]:
+    """Many programs write tables without quoting, and a cell that opens with a quote must not swallow later rows."""
+    strict, lenient = (
+        csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.padded, strict=each)
+        for each in (True, False)
+    )
+    while True:
+        lines.begin_row()
+        try:
+            row: list[str] | None = next(strict)
+        except StopIteration:
+            return
+        except csv.Error:
+            row = None
+        is_doubtful = row is None or any(line.strip() for line in lines.row[1:])
+        if is_doubtful and _are_rows(lines.row, header, is_valid=row is not None):
+            lines.take_back(keep=1)
+            row = _literal(lines.row[0], header)
+        elif row is None:
+            lines.take_back()
+            row = next(lenient)
+        yield row
 
 
 def _record(header: Header, repeated: set[str], row: list[str]) -> dict[str, Any]:
     """Jira repeats a column for each label and comment; such a column holds a list."""
     record: dict[str, Any] = {name: [] if name in repeated else None for name in header.names if name}
-    for name, cell in zip(header.names, row, strict=False):
-        if name and cell.strip():
-            record[name] = [*record[name], cell] if name in repeated else cell
+    for place, (name, cell) in enumerate(zip(header.names, row, strict=False), 1):
+        if not cell.strip():
+            continue
+        if name in repeated:
+            record[name].append(cell)
+        else:  # a column without a name of its own may still hold text, which the user must be able to ask for
+            record[name if name and record[name] is None else _unnamed(place)] = cell
     return record
 
 
 def csv_rows(path: Path, header: Header, options: Options) -> Iterator[tuple[int, Any]]:
     """Each row with its first line, or a `Skip` in its place."""
     columns = match_columns(header.names, options.columns)
-    repeated = {name for name, n in Counter(header.names).items() if n > 1} & {
+    repeated = {name for name, n in Counter(header.names).items() if n > 1 and name} & {
         *map(columns.get, ("labels", "comments"))
     }
     with open_bytes(path) as file, _long_cells():
-        lines = _Lines(io.TextIOWrapper(file, encoding=options.encoding, newline=""))
-        reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.padded)
-        end = 0
+        lines = _Lines(io.TextIOWrapper(file, encoding=options.encoding or "utf-8", newline=""))
         try:
-            for row in reader:
-                line, end = end + 1, reader.line_num
+            for row in _rows(lines, header):
                 cells = tuple(cell.strip() for cell in row)
-                if end <= header.line or not any(cells) or cells == header.names:
+                if lines.start <= header.line or not any(cells) or cells == header.names:
                     continue
                 if lines.ran_out:
-                    yield line, Skip(BROKEN, "A quote opens in this row and never closes, so the rest is unread.")
+                    yield (
+                        lines.start,
+                        Skip(BROKEN, say("A quote opens in this row and never closes, so the rest is unread.")),
+                    )
                 elif any(cells[len(header.names) :]) or (len(row) == 1 and len(header.names) > 2):
-                    yield line, Skip(BROKEN, f"The header has {len(header.names)} cells and this row {len(row)}.")
+                    problem = say(
+                        "The header has {header} cells and this row {row}.", header=len(header.names), row=len(row)
+                    )
+                    yield lines.start, Skip(BROKEN, problem)
                 else:
-                    yield line, _record(header, repeated, row)
+                    yield lines.start, _record(header, repeated, row)
         except UnicodeError:
-            raise undecodable(options.encoding) from None
+            raise undecodable(options.encoding or "utf-8") from None
         except csv.Error as error:
-            raise FileError(f"is not valid CSV at line {end + 1} ({error}); correct that row.") from None
+            problem = say("is not valid CSV at line {line} ({error}); correct that row.", line=lines.start, error=error)
+            raise FileError(problem) from None

@@ -1,12 +1,16 @@
 """Which files of a folder are worth reading."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from kb.sources.files.arrow_rows import is_saved_dataset
 
 # What stands beside the issues in a dump, a checkout or a home, and is never a thread.
-_OTHER_FILES = ("readme", "license", "licence", "last_update", "thumbs", "desktop")
+_OTHER_FILES = re.compile(
+    r"(?:readme|licen[cs]e)(?:\.[a-z]{2}(?:[-_][a-z]+)?)?(?:\.(?:md|markdown|rst|txt|html))?|last_update|thumbs\.db|desktop\.ini"
+)
+_BESIDE_POSTS = ("badges.xml", "posthistory.xml", "tags.xml", "users.xml", "votes.xml")  # in Stack Exchange's dumps
 _STORE = "threads.sqlite"
 # The parts of a python-github-backup repository that stand beside `issues`.
 _BACKUP_PARTS = ("repository", "wiki", "labels", "milestones", "releases", "hooks")
@@ -17,7 +21,8 @@ def _is_other(entry: Path) -> bool:
     if name.startswith((".", "~$", _STORE)) or name in ("__MACOSX", "kb.toml"):
         return True
     if not entry.is_dir():
-        return name.partition(".")[0].lower() in _OTHER_FILES
+        is_beside_posts = name.lower() in _BESIDE_POSTS and (parent / "Posts.xml").exists()
+        return is_beside_posts or bool(_OTHER_FILES.fullmatch(name.lower()))
     if name.endswith("_files"):  # a browser keeps a saved page's scripts and images there
         return any((parent / (name.removesuffix("_files") + suffix)).exists() for suffix in (".html", ".htm"))
     if name == "attachments":

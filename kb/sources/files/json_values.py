@@ -9,12 +9,27 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.limits import MAX_RECORD_BYTES
 from kb.sources.files.streams import CHUNK_BYTES, UNDECODED, FileError
 from kb.sources.items import BROKEN, CUT_SHORT, Skip
 
 # The keys under which an API or a script puts its list of records.
-LIST_KEYS = ("items", "issues", "threads", "discussions", "data", "results", "records", "rows", "nodes")
+LIST_KEYS = (
+    "items",
+    "issues",
+    "threads",
+    "discussions",
+    "data",
+    "results",
+    "records",
+    "rows",
+    "nodes",
+    "bugs",
+    "topics",
+    "latest_posts",
+)
+BESIDE_KEYS = ("comments", "replies", "notes", "answers", "discussions")  # may follow that list
 
 _LOOKAHEAD = 2048  # holds an envelope's opening, or any line's indent
 _LONGEST_TOKEN = 12  # an error this near the buffer's end may be a token cut in two
@@ -83,10 +98,11 @@ class _Scanner:
             self._move(found.end())
         return bool(found)
 
-    def leave_envelope(self) -> None:
-        """Pass the members that follow an envelope's list, by reading them as an object of their own."""
+    def leave_envelope(self) -> list[Any]:
+        """Pass the members that follow an envelope's list, as an object of their own. Returns the comments there."""
         self._text, self._at = '{"":0' + self._text[self._at :], 0
-        self.value()
+        rest = self.value()
+        return [each for key in BESIDE_KEYS if isinstance(rest.get(key), list) for each in rest[key]]
 
     def value(self) -> Any:
         while True:
@@ -96,15 +112,17 @@ class _Scanner:
             except json.JSONDecodeError as error:
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
                 if self._ended or not is_cut:
-                    raise _BrokenError(f"Not valid JSON ({error.msg.removesuffix(' at').lower()}).") from None
+                    raise _BrokenError(
+                        say("Not valid JSON ({why}).", why=error.msg.removesuffix(" at").lower())
+                    ) from None
             except (RecursionError, ValueError):
-                raise _BrokenError("JSON that is nested too deeply or holds an endless number.") from None
+                raise _BrokenError(say("JSON that is nested too deeply or holds an endless number.")) from None
             held = len(self._text) - self._at
             if held > MAX_RECORD_BYTES:
-                raise _BrokenError(f"A record may hold {MAX_RECORD_BYTES:,} bytes; split this one.")
+                raise _BrokenError(say("A record may hold {limit:,} bytes; split this one.", limit=MAX_RECORD_BYTES))
             self._fill(min(2 * held, MAX_RECORD_BYTES) + 1)
         if UNDECODED.search(self._text, self._at, end):
-            raise _BrokenError("Bytes of another encoding; name it with --encoding (gbk, utf-16).")
+            raise _BrokenError(say("Bytes of another encoding; name it with --encoding (gbk, utf-16)."))
         self._move(end)
         return value
 
@@ -139,9 +157,9 @@ def json_values(chunks: Iterator[str]) -> Iterator[tuple[int, Any]]:
                 depth = depth + 1 if char == "[" else max(depth - 1, 0)
                 if in_envelope and not depth:
                     in_envelope = False
-                    scanner.leave_envelope()
+                    yield from ((line, each) for each in scanner.leave_envelope())
             elif not depth and char != "{":
-                raise _BrokenError("Not a JSON object.")
+                raise _BrokenError(say("Not a JSON object."))
             elif not depth and scanner.enter_envelope():
                 in_envelope = True
             else:
@@ -149,10 +167,13 @@ def json_values(chunks: Iterator[str]) -> Iterator[tuple[int, Any]]:
         except _BrokenError as error:
             is_last = not scanner.recover(indent)
             if not (is_last and scanner.failure):
-                yield line, Skip(BROKEN, str(error), line)
+                yield line, Skip(BROKEN, error.args[0], line)
             if is_last or not indent:
                 depth, in_envelope = 0, False
     if scanner.failure:
-        yield scanner.line, Skip(CUT_SHORT, f"The file {scanner.failure}", scanner.line)
+        yield scanner.line, Skip(CUT_SHORT, say("The file {why}", why=scanner.failure), scanner.line)
     elif depth:
-        yield scanner.line, Skip(CUT_SHORT, "The file ends inside an array; copy or export it again.", scanner.line)
+        yield (
+            scanner.line,
+            Skip(CUT_SHORT, say("The file ends inside an array; copy or export it again."), scanner.line),
+        )

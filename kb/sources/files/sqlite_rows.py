@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.sources.files.streams import FileError
 
 _LABELS = "SELECT issues_id, name FROM issues_labels JOIN labels ON labels.id = labels_id"
@@ -16,7 +17,9 @@ _LABELS = "SELECT issues_id, name FROM issues_labels JOIN labels ON labels.id = 
 def _records(db: sqlite3.Connection) -> Iterator[dict[str, Any]]:
     tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
     if not tables >= {"issues", "users", "repos"}:
-        raise FileError("is a SQLite database that github-to-sqlite did not write; export its issues as JSON or CSV.")
+        raise FileError(
+            say("is a SQLite database that github-to-sqlite did not write; export its issues as JSON or CSV.")
+        )
     labels = defaultdict(list)
     for issue, name in db.execute(_LABELS) if "issues_labels" in tables else ():
         labels[issue].append(name)
@@ -42,4 +45,6 @@ def sqlite_rows(path: Path) -> Iterator[tuple[int, Any]]:
             db.row_factory = sqlite3.Row
             yield from enumerate(_records(db), 1)
     except (sqlite3.Error, IndexError, TypeError, ValueError) as error:
-        raise FileError(f"cannot be read as github-to-sqlite's database ({error}); write it again.") from error
+        raise FileError(
+            say("cannot be read as github-to-sqlite's database ({error}); write it again.", error=error)
+        ) from error

@@ -1,4 +1,4 @@
-"""Pages saved as text, Markdown or HTML: one thread each, with the title, speakers and comments that it shows."""
+"""Pages saved as text, Markdown or HTML: the title, speakers and comments, or the questions, that each shows."""
 
 from kb.sources.pages.reading import read_page
 

@@ -17,7 +17,7 @@ _FACT_NAMES = {
     "created": "created(?:[ _]at)?|date|opened|创建时间",
     "url": "url|link|source|html_url|链接|来源",
     "labels": "labels|tags|标签",
-    "other": "state|status|updated(?:[ _]at)?|closed(?:[ _]at)?|assignees?|milestone|number|状态",
+    "other": "state|status|updated(?:[ _]at)?|closed(?:[ _]at)?|assignees?|milestone|number|topic[ _]id|category|状态",
 }
 _FACT = re.compile(
     "(?:" + "|".join(f"(?P<{fact}>{names})" for fact, names in _FACT_NAMES.items()) + r") ?[:：|] ?(?P<value>.*?)[ |]*",

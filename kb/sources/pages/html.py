@@ -2,16 +2,15 @@
 
 import json
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
-from markdownify import MarkdownConverter
+from bs4 import BeautifulSoup, Tag
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.ids import is_url
 from kb.sources.files.streams import FileError
@@ -20,20 +19,17 @@ from kb.sources.pages.heading import clean_title
 from kb.sources.pages.plain import read_plain
 from kb.sources.pages.posts import Conversation, time_or_none
 from kb.sources.shapes.graph_names import comment_to_rest
+from kb.sources.shapes.html_text import markdown_of, parsed
 from kb.sources.shapes.rest import comment_from_rest
 from kb.sources.shapes.values import objects
 from kb.threads import Comment
 
-# Each list is tried in order: GitHub's markup, Stack Exchange's, Discourse's, GitLab's, then the usual names.
+# GitHub's markup, Stack Exchange's, Discourse's, GitLab's, then the usual names. A page may use several.
 _BODIES = (
-    ".comment-body",
-    ".markdown-body",
-    ".js-post-body, .post-text",
-    ".cooked",
-    ".description .md, .note-text",
-    "[itemprop=text]",
-    ".post-body, .post-content, .comment-content, .comment-text",
+    ".comment-body, .markdown-body, .js-post-body, .post-text, .cooked, .description .md, .note-text, [itemprop=text], "
+    ".post-body, .post-content, .comment-content, .comment-text"
 )
+# Each of these lists is tried in order.
 _TITLES = (".js-issue-title", "[data-testid=issue-title]", "#question-header h1", "main h1, article h1", "h1", "title")
 _AUTHORS = (
     "a.author",
@@ -44,18 +40,8 @@ _AUTHORS = (
 _ACCEPTED = {"accepted-answer", "acceptedAnswer"}
 _HIDDEN = ["script", "style", "noscript", "template", "svg", "button", "textarea", "select", "nav", "footer"]
 MAX_TAGS = 400_000  # each costs about 0.1 ms and some memory
-_MAX_NUMBERED_ITEMS = 200  # markdownify counts a list from its start again for each item
 _SAVED_FROM = re.compile(r"saved from url=\(\d+\)(\S+)")
 _HEAD_CHARS = 2000  # a browser notes the address at the very top
-_MARKDOWN = MarkdownConverter(heading_style="ATX", bullets="-", escape_asterisks=False, escape_underscores=False)
-
-
-def _markdown(element: Tag) -> str:
-    element.name = "div"  # GitHub lays a post out as a table of one cell
-    for numbered in element.find_all("ol"):
-        if len(numbered.contents) > _MAX_NUMBERED_ITEMS:
-            numbered.name = "ul"
-    return str(_MARKDOWN.convert_soup(element)).strip()
 
 
 def _words(scope: Tag, selectors: tuple[str, ...]) -> str:
@@ -64,21 +50,21 @@ def _words(scope: Tag, selectors: tuple[str, ...]) -> str:
 
 
 def _bodies(soup: BeautifulSoup) -> list[Tag]:
-    for selector in _BODIES:
-        found = soup.select(selector)
-        marked = set(map(id, found))
-        outer = [each for each in found if marked.isdisjoint(map(id, each.parents)) and not each.find_parent("form")]
-        if outer:
-            return outer
-    return []
+    found = [each for each in soup.select(_BODIES) if not each.find_parent("form")]
+    # One that holds several others is a frame around posts, and one inside another is a part of that post.
+    inside = Counter(id(parent) for each in found for parent in each.parents)
+    marked = {id(each) for each in found if inside[id(each)] < 2}
+    return [each for each in found if id(each) in marked and marked.isdisjoint(map(id, each.parents))]
 
 
 def _post(body: Tag, frame: Tag) -> Comment:
     """`frame` is the widest element around `body` that holds no other post."""
-    is_accepted = any(
+    is_remark = body.find_parent(class_="comments") and body.select_one(".comment-copy")  # below the answer, not it
+    is_accepted = not is_remark and any(
         _ACCEPTED & {*each.get_attribute_list("class"), each.get("itemprop")} for each in (*body.parents, body)
     )
-    text = _markdown(body)
+    text = markdown_of(body.select_one(".comment-copy") or body)  # Stack Exchange signs a comment inside its body
+    signed = _words(body, (".comment-user",))
     body.clear()  # names and times inside the text are not the post's own
     time = frame.select_one("[datetime]")
     badges = [
@@ -86,7 +72,7 @@ def _post(body: Tag, frame: Tag) -> Comment:
     ]
     return Comment(
         body=text,
-        author=_words(frame, _AUTHORS).removeprefix("@"),
+        author=signed or _words(frame, _AUTHORS).removeprefix("@"),
         created_at=time_or_none(str(time["datetime"])) if time else None,
         association=next((badge for badge in badges if badge in ROLES), None),
         is_bot="bot" in badges,
@@ -136,7 +122,7 @@ def _from_text(soup: BeautifulSoup, title: str) -> Conversation:
             element.extract()
     for header in content.find_all("header", recursive=False):
         header.extract()
-    text = _markdown(content)
+    text = markdown_of(content)
     if not text:
         return Conversation(posts=[Comment()])
     page = read_plain(f"# {title}\n\n{text}" if title else text)
@@ -144,8 +130,7 @@ def _from_text(soup: BeautifulSoup, title: str) -> Conversation:
 
 
 def _read(markup: str) -> Conversation:
-    with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
-        soup = BeautifulSoup(markup, "lxml")
+    soup = parsed(markup)
     url, embedded = _address(soup, markup), _embedded(soup)
     for element in soup.find_all(_HIDDEN):
         element.clear()
@@ -159,8 +144,8 @@ def _read(markup: str) -> Conversation:
 
 def read_html(markup: str) -> Conversation:
     if markup.count("<") > MAX_TAGS:
-        raise FileError(f"has more than {MAX_TAGS:,} HTML tags; save the page as text.")
+        raise FileError(say("has more than {limit:,} HTML tags; save the page as text.", limit=MAX_TAGS))
     try:
         return _read(markup)
     except RecursionError:
-        raise FileError("is HTML that is nested too deeply; save the page as text.") from None
+        raise FileError(say("is HTML that is nested too deeply; save the page as text.")) from None

@@ -10,10 +10,18 @@ from kb.sources.pages.posts import Conversation, time_or_none
 from kb.sources.pages.speakers import Turn, find_turns
 from kb.threads import Comment
 
+_IS_HTML = re.compile(
+    r"<(?:p|pre|aside|div|h[1-6]|[ou]l|blockquote)[ >].*</(?:p|pre|aside|div|[ou]l|blockquote)>", re.S
+)
+
 
 def _post(lines: Sequence[str], turn: Turn, following: Turn | None) -> Comment:
     own = [turn.rest, *lines[turn.line + 1 : turn.end or (following.line if following else None)]]
     body, badge = strip_chrome(own, turn.author, following.author if following and following.when else None)
+    if _IS_HTML.fullmatch(body):  # as a forum's API gave it to the archiver
+        from kb.sources.shapes.html_text import from_html
+
+        body = from_html(body)
     role = (turn.role or "").lower()
     return Comment(
         body=body,

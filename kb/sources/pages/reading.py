@@ -1,17 +1,25 @@
-"""From a page's file to its thread."""
+"""From a page's file to its thread, or to a thread for each of its questions."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
+from kb.display.catalogue import say
 from kb.errors import InputError
+from kb.ids import id_from_url
 from kb.limits import MAX_THREAD_CHARS
 from kb.sources.files.streams import FileError, text_chunks
 from kb.sources.items import Page
+from kb.sources.pages.faq import rst
+from kb.sources.pages.faq.wording import NAMES_A_FAQ
 from kb.sources.pages.plain import read_plain
 from kb.threads import Thread
 
 _NOT_TEXT = re.compile(r"[\0\x1a\ufeff]|\x1b\[[\d;]{0,30}m")  # left by editors, crashes and coloured logs
-_TOO_LONG = f"is longer than the {MAX_THREAD_CHARS:,} characters of a thread; shorten or split it."
+_TOO_LONG = say("is longer than the {limit:,} characters of a thread; shorten or split it.", limit=MAX_THREAD_CHARS)
+_LOG_SUFFIXES = {".log", ".out", ".err"}
+_ASKS = re.compile(r"[?？问問]|\bQ(?:uestion)? ?[\d:：.*]|如何|怎么|How ")
+_FRONT_MATTER = re.compile(r"\A\s*---\n\w+:.{0,5000}?\n---\n", re.DOTALL)
 _LINE_END = re.compile(r"\r{0,2}\n|\r")
 
 
@@ -26,6 +34,32 @@ def _text(path: Path, encoding: str) -> str:
     return "\n".join(line.rstrip() for line in _LINE_END.split(text))
 
 
+def _may_be_faq(page: Thread, text: str, path: Path) -> bool:
+    """Most pages are logs, or conversations between people, and need no second reading."""
+    if _LOG_SUFFIXES & {*path.suffixes} or id_from_url(page.url or ""):
+        return False
+    if any(comment.author for comment in page.comments):
+        return bool(NAMES_A_FAQ.search(path.name)) and not any(comment.created_at for comment in page.comments)
+    return bool(NAMES_A_FAQ.search(path.name) or NAMES_A_FAQ.search(text) or _ASKS.search(text))
+
+
+def _with_questions(page: Thread, text: str, path: Path, *, is_html: bool) -> Page:
+    if not _may_be_faq(page, text, path):
+        return Page(page)
+    from kb.sources.pages.faq.splitting import split
+
+    if is_html:
+        from kb.sources.pages.faq import html
+
+        # Where HTML gives a heading no id, there is nothing to link to.
+        with suppress(RecursionError):
+            return split(page, html.to_markdown(text), lambda _: "")
+        return Page(page)
+    if ".rst" in path.name.lower():
+        return split(page, rst.to_markdown(text), rst.slug)
+    return split(page, _FRONT_MATTER.sub("", text))
+
+
 def read_page(path: Path, encoding: str, *, is_html: bool) -> Page:
     text = _text(path, encoding)
     if is_html:
@@ -36,7 +70,7 @@ def read_page(path: Path, encoding: str, *, is_html: bool) -> Page:
         page = read_plain(text)
     opening, *comments = page.posts
     if not page.title and not opening.body.strip():
-        raise FileError("holds no text; save the page again once it has loaded.")
+        raise FileError(say("holds no text; save the page again once it has loaded."))
     try:
         thread = Thread(
             id=path.name.removesuffix(".gz"),
@@ -52,4 +86,4 @@ def read_page(path: Path, encoding: str, *, is_html: bool) -> Page:
         )
     except InputError:  # Markdown can be longer than its HTML
         raise FileError(_TOO_LONG) from None
-    return Page(thread)
+    return _with_questions(thread, text, path, is_html=is_html)

@@ -19,6 +19,7 @@ _SAID = [
     for pattern in (
         rf"{_NAME}{_ROLE} {_VERB}(?: on| the| at)? ?{_WHEN}?{_EDITED}[:：]?",
         rf"(?i:comment|reply|answer)(?: #?\d+)? (?:by|from) {_FULL_NAME}{_ROLE}(?:(?: on| at| -|,)? \(?{_WHEN}\)?)?:?",
+        rf"(?i:post) #?(?P<place>\d+) (?:by|from|[-–—]) {_FULL_NAME}{_ROLE}(?:(?: on| at| -|,)? \(?{_WHEN}\)?)?:?",
         r"(?:Created by|创建者) ?[:：] ?" + _FULL_NAME,
     )
 ]
@@ -108,7 +109,8 @@ def _commented(lines: Sequence[str], headers: dict[int, str]) -> list[Turn]:
     for place, line in headers.items():
         plain = undecorated(line)
         if found := _said(line, plain):
-            parts, opens = found.groupdict(), not turns and plain.startswith(("Created by", "创建者"))
+            parts = found.groupdict()
+            opens = not turns and (plain.startswith(("Created by", "创建者")) or parts.get("place") == "1")
             turns.append(
                 Turn(line=place, author=parts["name"], when=parts.get("when"), role=parts.get("role"), opens=opens)
             )

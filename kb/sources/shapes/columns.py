@@ -9,16 +9,17 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.ids import is_url, to_repo
 from kb.sources.shapes.states import reason_of, state_of
-from kb.sources.shapes.values import Record, count, first, listed, name_of, plain, text
+from kb.sources.shapes.values import Record, count, first, is_true, listed, name_of, plain, text
 
 # For each of our fields the names that it goes by, best first, as `plain` spells them.
 _NAMES = {
     "title": "title summary subject issuetitle bugtitle headline shortdescription question problem "
     "标题 標題 问题标题 任务标题 缺陷标题 bug标题 issue标题 主题 概要 摘要 问题",
-    "body": "body description issuebody issuedescription desc content details text bodytext reprosteps "
+    "body": "body description issuebody issuedescription desc content details text bodytext reprosteps detail "
     "描述 问题描述 详细描述 缺陷描述 任务描述 内容 內容 问题内容 正文 详情 问题详情 重现步骤",
     "number": "issuekey number issuenumber iid key issueid bugid ticketid id no # 编号 編號 问题关键字 问题编号 "
     "缺陷编号 bug编号 任务id 问题id 序号",
@@ -36,11 +37,14 @@ _NAMES = {
     "closed_at": "closedat closed closedatutc closeddate closedon resolved resolvedat resolveddate resolutiondate "
     "关闭时间 关闭日期 解决时间 解决日期 完成时间 已解决",
     "comments": "comments comment commentdata commentbody replies reply answers notes 评论 評論 回复 备注",
-    "answer": "answer acceptedanswer solution fix workaround 答案 回答 解答 解决方案 解决办法 解决方法",
+    "answer": "answer acceptedanswer solution fix workaround 答案 回答 解答 解决方案 解决办法 解决方法 处理方法 处理办法",
+    "parent": "parentid replyto inreplyto inreplytoid threadid topicid",
 }
+_TEXT_FIELDS = ("title", "body", "answer", "comments")  # these can be made of several columns: "Steps+Log"
 FIELDS = tuple(_NAMES)
 # REST's other fields, which a flattened dump may still have.
-_KEPT = ("author_association", "reactions", "closed_by", "repository_url", "pinned_comment", "events", "timeline")
+KEPT = ("author_association", "reactions", "closed_by", "repository_url", "pinned_comment", "events", "timeline")
+TEXT_KEYS = ("body", "text", "content", "comment", "message", "note", "内容")  # of a comment that is an object
 DATE_FIELDS = ("created_at", "updated_at", "closed_at")
 
 _JIRA_COMMENT = re.compile(r"([^;\n]{6,40}\d:\d\d[^;\n]{0,10});([^;\n]{0,100});(.*)", re.DOTALL)
@@ -53,7 +57,10 @@ DateReader = Callable[[str, Any], datetime | None]
 def check_fields(columns: Mapping[str, str]) -> None:
     for name in columns:
         if name not in FIELDS:
-            raise InputError(f"A column cannot be mapped to {name!r}; use one of {', '.join(FIELDS)}.")
+            fields = ", ".join(FIELDS)
+            raise InputError(
+                say("A column cannot be mapped to {name!r}; use one of {fields}.", name=name, fields=fields)
+            )
 
 
 def match_columns(names: Iterable[str], chosen: Mapping[str, str]) -> Mapping[str, str]:
@@ -64,13 +71,36 @@ def match_columns(names: Iterable[str], chosen: Mapping[str, str]) -> Mapping[st
 @lru_cache(maxsize=64)
 def _match(names: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
     free = {plain(name): name for name in reversed(names)}
-    wanted = {field: column if column in names else free.get(plain(column)) for field, column in chosen}
-    found = {field: column for field, column in wanted.items() if column is not None}
-    free = {key: name for key, name in free.items() if name not in found.values()}
+    wanted, found, taken = dict(chosen), {}, set()
+    for field, column in chosen:
+        parts = column.split("+") if field in _TEXT_FIELDS and column not in names else [column]
+        # Records need not all have the same fields.
+        if present := [name for each in parts if (name := each if each in names else free.get(plain(each)))]:
+            found[field] = "+".join(present)
+            taken.update(present)
+    free = {key: name for key, name in free.items() if name not in taken}
     for field, usual in _NAMES.items():
         if field not in wanted and (name := next((free[each] for each in usual.split() if each in free), None)):
             found[field] = name
     return found
+
+
+def parts_of(column: str, names: Collection[str]) -> list[str]:
+    return [column] if column in names else column.split("+")
+
+
+def cells_of(row: Record, columns: Mapping[str, str]) -> dict[str, Any]:
+    """The row's values by our field."""
+    cells = {}
+    for field, column in columns.items():
+        values = [row.get(name) for name in parts_of(column, row)]
+        if len(values) == 1:
+            cells[field] = values[0]
+        elif field == "comments":
+            cells[field] = [each for value in values if count(value) is None for each in _items(value)]
+        else:
+            cells[field] = (" " if field == "title" else "\n\n").join(filter(None, map(text, values)))
+    return cells
 
 
 def describes_threads(names: Collection[str], chosen: Mapping[str, str]) -> bool:
@@ -106,15 +136,38 @@ def _comment(value: Any, read_date: Callable[[Any], datetime | None]) -> Record:
     if isinstance(value, Mapping):
         return {
             **value,
-            "body": first(value, "body", "text", "content", "comment", "message", "note", "内容"),
+            "body": first(value, *TEXT_KEYS),
             "user": first(value, "user", "author", "creator", "username", "作者"),
             "html_url": first(value, "html_url", "url"),
             "created_at": read_date(first(value, "created_at", "createdAt", "created", "datetime", "date", "time")),
-            "is_answer": first(value, "is_answer", "accepted", "is_accepted") is True,
+            "is_answer": is_true(first(value, "is_answer", "accepted", "is_accepted")),
         }
     if jira := _JIRA_COMMENT.fullmatch(text(value) or ""):
         return {"created_at": read_date(jira[1]), "user": jira[2], "body": jira[3]}
     return {"body": value}
+
+
+def _told(resolution: str | None) -> str | None:
+    """A "Resolution" that tells what was done, where others only class the outcome, as "Auto Closed" does."""
+    if not resolution or reason_of(resolution) or state_of(resolution):
+        return None
+    is_sentence = re.search(r"\S\s+[a-z]|\n|[\u4e00-\u9fff]{4}|[=`]", resolution) or resolution.count(" ") > 2
+    return resolution if is_sentence else None
+
+
+def row_to_comment(row: Record, columns: Mapping[str, str], read_date: DateReader) -> Record:
+    """A row that is one reply, under REST's field names."""
+    cells = cells_of(row, columns)
+    texts = [text(cells.get(field)) for field in ("body", "comments", "answer") if count(cells.get(field)) is None]
+    return {
+        **_comment(row, lambda _: None),
+        "id": None if columns.get("number") == columns["parent"] else _word(cells.get("number")),
+        "body": "\n\n".join(filter(None, texts)) or first(row, *TEXT_KEYS),
+        "user": _word(cells.get("author")),
+        "parent_id": None,
+        "html_url": url if is_url(url := _word(cells.get("url")) or "") else None,
+        "created_at": read_date(columns["created_at"], cells["created_at"]) if "created_at" in cells else None,
+    }
 
 
 def _word(value: Any) -> str | None:
@@ -123,7 +176,7 @@ def _word(value: Any) -> str | None:
 
 def row_to_rest(row: Record, columns: Mapping[str, str], read_date: DateReader) -> dict[str, Any]:
     """The row under REST's field names."""
-    cells = {field: row.get(column) for field, column in columns.items()}
+    cells = cells_of(row, columns)
     status = _word(cells.get("state"))
     dates = {field: read_date(columns[field], cells[field]) for field in DATE_FIELDS if field in columns}
     reason = reason_of(_word(cells.get("state_reason"))) or reason_of(status)
@@ -131,12 +184,15 @@ def row_to_rest(row: Record, columns: Mapping[str, str], read_date: DateReader) 
     total = count(cells.get("comments"))
     given = _items(cells.get("comments")) if total is None else []
     comments = [_comment(each, lambda value: read_date(columns["comments"], value)) for each in given]
-    if answer := _word(cells.get("answer")):
+    answer, told = _word(cells.get("answer")), _told(_word(cells.get("state_reason")))
+    if answer and told and answer != told:
+        comments.append({"body": told})
+    if answer := answer or told:
         comments.append({"body": answer, "is_answer": True})
     url = (_word(cells.get("url")) or "").strip('"')
     repo, _, number = (_word(cells.get("number")) or "").rpartition("#")
     return {
-        **{name: row[name] for name in _KEPT if name in row},
+        **{name: row[name] for name in KEPT if name in row},
         **dates,
         "title": cells.get("title"),
         "body": cells.get("body"),

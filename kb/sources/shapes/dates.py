@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.threads import to_time
 
@@ -51,7 +52,7 @@ def read_time(value: Any, day_first: bool | None = None) -> datetime | None:
     elif isinstance(value, str | int | float):
         time = _from_text(str(value).strip(), day_first)
     else:
-        raise InputError(f"A {type(value).__name__} stands where a date belongs.")
+        raise InputError(say("A {kind} stands where a date belongs.", kind=type(value).__name__))
     return None if time is None or time.year == 1 else time  # Go programs write "never" as the year 1
 
 
@@ -66,7 +67,7 @@ def _from_text(value: str, day_first: bool | None) -> datetime | None:
                 with suppress(InputError):
                     return to_time(value)
             return _from_words(value, day_first)
-    raise InputError(f"{value[:40]!r} is not a date; write it as 2024-05-31 08:00.")
+    raise InputError(say("{value!r} is not a date; write it as 2024-05-31 08:00.", value=value[:40]))
 
 
 def _from_number(number: float) -> datetime:
@@ -93,7 +94,9 @@ def _from_words(value: str, day_first: bool | None) -> datetime | None:
     if found and day_first is None and found[2] == ".":
         day_first = True  # no country writes the month first with dots
     if found and day_first is None and int(found[1]) != int(found[3]) and max(int(found[1]), int(found[3])) <= 12:
-        raise AmbiguousDateError(f"{value!r} may have the day or the month first; write dates as 2024-05-31.")
+        raise AmbiguousDateError(
+            say("{value!r} may have the day or the month first; write dates as 2024-05-31.", value=value)
+        )
     # dateutil fills what is missing from a default, so two defaults expose a date that is incomplete.
     one, other = (
         parse(spelled, default=default, dayfirst=bool(found and day_first), tzinfos=_zone)

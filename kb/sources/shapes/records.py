@@ -1,20 +1,24 @@
 """Telling what a record of a dump is, by its fields, and turning it into a thread or a comment."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.ids import id_from_url
 from kb.sources import items
 from kb.sources.exporting import is_exported, thread_from_export
-from kb.sources.files.json_values import LIST_KEYS
-from kb.sources.items import Item, LooseComment, Options, PullRequest, Skip
-from kb.sources.shapes.columns import describes_threads, match_columns, row_to_rest
+from kb.sources.items import Item, LooseComment, Options, PullRequest, Skip, Tracked
+from kb.sources.shapes.columns import KEPT, describes_threads, match_columns, parts_of, row_to_comment, row_to_rest
 from kb.sources.shapes.dates import AmbiguousDateError, read_time, shows_day_first
+from kb.sources.shapes.envelopes import MAX_ENVELOPES, contents, why_unknown
 from kb.sources.shapes.graph_names import comment_to_rest, has_graph_names, thread_to_rest
-from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_rest
+from kb.sources.shapes.other_trackers import reader_of
+from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_row
+from kb.sources.shapes.unread import Unread
 from kb.sources.shapes.values import Record, first, listed, name_of, objects, part, text
 from kb.threads import Thread
 
@@ -23,15 +27,10 @@ Rows = Callable[[], Iterable[tuple[int, Any]]]
 
 # Milestones, releases, labels, repositories and JSON schemas also have a title or a description.
 _NOT_A_THREAD = ("open_issues", "closed_issues", "tag_name", "color", "stargazers_count", "$schema")
-_ENVELOPE_KEYS = (*LIST_KEYS, "repository", "search", "edges", "node", "row")
-_MAX_ENVELOPES = 6  # a GraphQL response has five around each issue
-
-
-def _unknown(record: Any) -> Skip:
-    if not isinstance(record, Mapping):
-        return Skip(items.UNKNOWN, f"{str(record)[:40]!r} is not an object with an issue's fields.")
-    names = ", ".join(repr(str(name)[:30]) for name in list(record)[:8]) or "none"
-    return Skip(items.UNKNOWN, f"No known shape has these fields ({names}); name them, as in --map title=NAME.")
+_GITHUB_TEXTS = frozenset(
+    ("title", "body", "labels", "comments", "comment_data", "comments_data", "timeline_data", "event_data", *KEPT)
+)
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 
 
 def _parent_of(record: Record) -> str | None:
@@ -42,6 +41,18 @@ def _parent_of(record: Record) -> str | None:
     if "comment-" in url.partition("#")[2] and id_from_url(url):
         return url.partition("#")[0]
     return text(first(record, "issue_url", "issue_number") or part(record, "target", "issue").get("number"))
+
+
+def _parent_in(row: Record, columns: Mapping[str, str], chosen: Mapping[str, str]) -> str | None:
+    """The thread that a row replies to. Unless the user says so, a row with a title is none: it may be a subtask."""
+    parent, own, title = (row.get(columns.get(field, "")) for field in ("parent", "number", "title"))
+    if (
+        not isinstance(parent, str | int | float)
+        or parent in (own, 0, "0", -1, "-1")
+        or (title and "parent" not in chosen)
+    ):
+        return None
+    return (text(parent) or "").strip().removesuffix(".0") or None
 
 
 def _pull_request(record: Record) -> Item:
@@ -91,6 +102,7 @@ class _Reader:
         self._orders: dict[str, set[bool]] | None = None
         self._warned: set[str] = set()
         self._warnings: list[Skip] = []
+        self._unread = Unread()
 
     def __iter__(self) -> Iterator[Item]:
         for line, record in self._rows():
@@ -98,6 +110,7 @@ class _Reader:
                 yield replace(item, line=line) if isinstance(item, Skip) else item
             while self._warnings:
                 yield replace(self._warnings.pop(0), line=line)
+        yield from (Skip(None, warning) for warning in self._unread.warnings())
 
     def _checked(self, record: Any, depth: int) -> Iterator[Item]:
         if isinstance(record, Skip):
@@ -106,18 +119,20 @@ class _Reader:
         try:
             found = self._read(record) if isinstance(record, Mapping) else None
         except InputError as error:
-            found = [Skip(items.BROKEN, str(error))]
+            found = [Skip(items.BROKEN, error.args[0])]
         if found is not None:
             yield from found
-        elif depth < _MAX_ENVELOPES and (inside := _contents(record)) is not None:
+        elif depth < MAX_ENVELOPES and (inside := contents(record)) is not None:
             for each in inside:
                 yield from self._checked(each, depth + 1)
         else:
-            yield _unknown(record)
+            yield Skip(items.UNKNOWN, why_unknown(record))
 
     def _read(self, record: Record) -> list[Item] | None:
         if not self._is_table and is_exported(record):
-            return [thread_from_export(record)]
+            return [Tracked(thread_from_export(record))]
+        if not self._options.columns and (reader := reader_of(record)):
+            return list(reader(record, self._options))
         if "payload" in record and str(record.get("type")).endswith("Event"):
             return self._event(record)
         if first(part(record, "issue") or part(record, "discussion"), "title") and "title" not in record:
@@ -126,13 +141,13 @@ class _Reader:
             return [_pull_request(record)]
         if "events" in record and "issue_number" in record and "title" not in record:
             return [self._thread(_from_stack(record))]
-        if not self._options.columns.keys() & {"title", "body"} and (parent := _parent_of(record)):
+        if not self._options.columns.keys() & {"title", "body", "parent"} and (parent := _parent_of(record)):
             comment = comment_to_rest(record) if "createdAt" in record else record
             return [LooseComment(parent, comment_from_rest(comment))]
-        issue = self._as_rest(record)
-        return None if issue is None else [_pull_request(issue) if is_pull_request(issue) else self._thread(issue)]
+        return self._flat(record)
 
-    def _as_rest(self, record: Record) -> Record | None:
+    def _flat(self, record: Record) -> list[Item] | None:
+        """A thread in GitHub's names, or else a thread or a reply by the usual names of columns."""
         if part(record, "fields").get("summary"):  # Jira's API
             fields = record["fields"]
             record = {**fields, "key": record.get("key"), "comment": part(fields, "comment").get("comments")}
@@ -141,15 +156,36 @@ class _Reader:
         if not self._is_table and not chosen.keys() & columns.keys():
             if any(name in record for name in _NOT_A_THREAD):
                 return None
-            if has_graph_names(record) and "description" not in record:
-                return thread_to_rest(record)
-            if _is_rest(record):
-                return record
+            if (is_graph := has_graph_names(record) and "description" not in record) or _is_rest(record):
+                own = {field: name for field, name in columns.items() if name in _GITHUB_TEXTS and record[name]}
+                return self._issue(thread_to_rest(record) if is_graph else record, record, own, _GITHUB_TEXTS)
+        if parent := _parent_in(record, columns, chosen):
+            comment = comment_from_rest(row_to_comment(record, columns, self._date))
+            if comment.body:
+                return [LooseComment(parent, comment, comment.id if "title" in columns else None)]
         if not describes_threads(record, chosen):
             return None
-        for field in chosen.keys() - columns.keys():
-            self._warn(field, f"This row has no field {chosen[field]!r} to take its {field} from; check --map.")
-        return row_to_rest(record, columns, self._date)
+        for field in chosen.keys() - columns.keys() - {"parent"}:
+            warning = say(
+                "This row has no field {name!r} to take its {field} from; check --map.", name=chosen[field], field=field
+            )
+            self._warn(field, warning)
+        issue = row_to_rest(record, columns, self._date)
+        if isinstance(issue["number"], str) and _ROUNDED.fullmatch(issue["number"]):
+            warning = say(
+                "A spreadsheet has rounded numbers such as {number}, so rows are told apart by their text.",
+                number=issue["number"],
+            )
+            self._warn("rounded", warning)
+        read = {name for column in columns.values() for name in parts_of(column, record)}
+        return self._issue(issue, record, columns, read | set(KEPT))
+
+    def _issue(self, issue: Record, record: Record, columns: Mapping[str, str], read: Collection[str]) -> list[Item]:
+        if is_pull_request(issue):
+            return [_pull_request(issue)]
+        thread = self._thread(issue)
+        self._unread.see(record, thread, columns, read)
+        return [thread]
 
     def _warn(self, subject: str, warning: str) -> None:
         if subject not in self._warned:
@@ -157,13 +193,7 @@ class _Reader:
             self._warnings.append(Skip(None, warning))
 
     def _thread(self, issue: Record, repo: str | None = None) -> Thread:
-        thread = thread_from_rest(issue, repo or self._options.repo)
-        if thread.repo is None and thread.number is not None:
-            return replace(thread, id=str(thread.number))
-        if thread.number is None and thread.url:
-            # Rows may share a link that is not a thread's own, so the title takes part in the id.
-            return replace(thread, id=Thread(title=thread.title, body=thread.url).id)
-        return thread
+        return thread_from_row(issue, repo or self._options.repo)
 
     def _event(self, event: Record) -> list[Item]:
         """An event of GH Archive."""
@@ -198,7 +228,10 @@ class _Reader:
             except AmbiguousDateError:
                 return read_time(value, self._day_first(column))
         except InputError as error:
-            self._warn(column, f"Dates like this one in column {column!r} were left out: {error}")
+            self._warn(
+                column,
+                say("Dates like this one in column {column!r} were left out: {error}", column=column, error=error),
+            )
             return None
 
     def _day_first(self, column: str) -> bool | None:
@@ -212,17 +245,6 @@ class _Reader:
                         self._orders.setdefault(name, set()).add(order)
         proven = self._orders.get(column) or set().union(*self._orders.values())
         return next(iter(proven)) if len(proven) == 1 else None
-
-
-def _contents(envelope: Any) -> list[Any] | None:
-    """The records inside an API's response, or inside an object that keys them by number."""
-    if not isinstance(envelope, Mapping):
-        return envelope if isinstance(envelope, list) else None
-    for key in _ENVELOPE_KEYS:
-        if isinstance(inside := envelope.get(key), list | Mapping):
-            return inside if isinstance(inside, list) else [inside]
-    is_keyed = envelope and all(key.isdecimal() and isinstance(value, Mapping) for key, value in envelope.items())
-    return list(envelope.values()) if is_keyed else None
 
 
 def read_records(rows: Rows, options: Options, *, is_table: bool = False) -> Iterator[Item]:

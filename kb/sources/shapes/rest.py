@@ -129,3 +129,14 @@ def thread_from_rest(issue: Mapping[str, Any], repo: str | None = None) -> Threa
         comment_count=count(issue.get("comments")),
         comments=_comments(issue, events),
     )
+
+
+def thread_from_row(issue: Mapping[str, Any], repo: str | None) -> Thread:
+    """`thread_from_rest` for a dump, whose threads may have no repository."""
+    thread = thread_from_rest(issue, repo)
+    if thread.repo is None and thread.number is not None:
+        return replace(thread, id=str(thread.number))
+    if thread.number is None and thread.url:
+        # Rows may share a link that is not a thread's own, so the title takes part in the id.
+        return replace(thread, id=Thread(title=thread.title, body=thread.url).id)
+    return thread

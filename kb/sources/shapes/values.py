@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 
 Record = Mapping[str, Any]
@@ -65,7 +66,7 @@ def text(value: Any) -> str | None:
         return None if value != value else str(int(value) if value.is_integer() else value)
     if isinstance(value, int):
         return str(value)
-    raise InputError(f"A {type(value).__name__} stands where text belongs.")
+    raise InputError(say("A {kind} stands where text belongs.", kind=type(value).__name__))
 
 
 def count(value: Any) -> int | None:

@@ -1,0 +1,135 @@
+"""Telling whether a row is a thread that is already held. A number alone never proves it: every table has a row 1."""
+
+import re
+import sqlite3
+from dataclasses import replace
+from datetime import time
+from functools import lru_cache
+from pathlib import Path
+
+from kb.display.printable import printable
+from kb.ids import id_from_url, topic_id
+from kb.sources.items import Tracked
+from kb.sources.ledger import Ledger
+from kb.sources.naming.likeness import digest, place_of, reads_alike
+from kb.store import Store
+from kb.threads import Thread
+
+# Topics of the store's records: a row's file by its id, and the id of a renamed row by its title or its body.
+_ORIGINS = "row origin"
+_IDS = "row id"
+_TRACKER_KEY = re.compile(r"[A-Z][A-Z0-9_]+-\d+")
+_DOWNLOADED_AGAIN = re.compile(r" ?\(\d+\)(?=\.\w+$)")  # "issues (1).csv"
+
+
+def _has_address(thread: Thread) -> bool:
+    """Whether its link is a tracker's own for a thread."""
+    return bool(thread.repo and thread.url and (id_from_url(thread.url) or topic_id(thread.url)))
+
+
+def _own_link(thread: Thread) -> str | None:
+    """Rows may all link to one page, but not with their own numbers in the link."""
+    return thread.url if thread.number is not None and str(thread.number) in re.split(r"\W", thread.url or "") else None
+
+
+def _words(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _answer(thread: Thread) -> str | None:
+    return next((_words(comment.body) for comment in thread.comments if comment.accepted), None)
+
+
+def _says_the_same(held: Thread, row: Thread) -> bool:
+    """Whether the title is the same, and the body too as far as both copies have it."""
+    short, long = sorted((_words(held.body), _words(row.body)), key=len)
+    is_cut = short.endswith(("...", "…")) and long.startswith(short.rstrip(". …"))
+    return _words(held.title) == _words(row.title) and (short in ("", long) or is_cut)
+
+
+def _is_same(held: Thread, row: Thread, *, came_from: str | None, file: str, is_keyed: bool, is_beside: bool) -> bool:
+    """`is_keyed`: a tracker or the user vouches for the row's id. `is_beside`: `held` is an earlier row of this file."""
+    if _own_link(held) and _own_link(row) and held.url != row.url:
+        return _says_the_same(held, row) and bool(held.body and row.body)
+    is_dated = bool(held.created_at and row.created_at)
+    at_once = bool(row.created_at and held.created_at == row.created_at and row.created_at.time() != time.min)
+    if _says_the_same(held, row):
+        is_vague = not (held.body and row.body) and not is_keyed and came_from != file
+        return not (is_vague and is_dated and held.created_at != row.created_at and _answer(held) != _answer(row))
+    if is_beside:
+        return at_once and bool(held.updated_at and row.updated_at) and held.updated_at != row.updated_at
+    if (is_keyed and at_once) or (_own_link(row) and held.url == row.url):
+        return True
+    same_title, alike = bool(row.title) and _words(held.title) == _words(row.title), reads_alike(held.body, row.body)
+    if row.number is None and not row.url and not is_keyed:
+        return came_from == file and same_title and alike
+    is_bodiless = not held.body and not row.body
+    if came_from == file:
+        return same_title or alike or (is_bodiless and _answer(row) is not None and _answer(held) == _answer(row))
+    if None not in (_answer(held), _answer(row)) and _answer(held) != _answer(row):
+        return False
+    if is_keyed or at_once or _DOWNLOADED_AGAIN.sub("", came_from or "") == _DOWNLOADED_AGAIN.sub("", file):
+        return same_title or alike or (_has_address(held) and not row.body)
+    same_day = is_dated and held.created_at == row.created_at
+    return alike and (same_day or not is_dated) and (same_title or (same_day and held.body == row.body))
+
+
+class RowNames:
+    def __init__(self, store: Store, ledger: Ledger, db: sqlite3.Connection) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._db = db
+        self._file = lru_cache(1)(lambda source: place_of(source, store) if isinstance(source, Path) else source)
+        db.execute("CREATE TABLE named (text TEXT PRIMARY KEY, id TEXT) WITHOUT ROWID")
+
+    def name(self, item: Thread | Tracked, source: Path | str) -> Thread:
+        """The thread under the id of the one that it updates, or else under one that no other has."""
+        row = item.thread if isinstance(item, Tracked) else item
+        if isinstance(item, Tracked) and item.formerly and self._store.key_of(item.formerly) is not None:
+            return replace(row, id=item.formerly)
+        if _has_address(row):
+            return row
+        # A table with a row for each comment repeats its thread, which grows too long to be read for every row.
+        text = digest(source, row.id, row.title, row.body)
+        if known := self._db.execute("SELECT id FROM named WHERE text = ?", (text,)).fetchone():
+            row_id = known[0]
+        else:
+            is_keyed = bool(row.number is not None and row.repo) or bool(_TRACKER_KEY.fullmatch(row.id))
+            is_export = isinstance(item, Tracked) and not item.alias
+            row_id = self._held_id(row, source, is_keyed or is_export) or self._free_id(row, source)
+            self._db.execute("INSERT INTO named VALUES (?, ?)", (text, row_id))
+            self._remember(row, row_id, source)
+        return row if row_id == row.id else replace(row, id=row_id)
+
+    def _keys(self, row: Thread) -> list[str]:
+        """Under these the id of a renamed row is found again, after its title or its body was edited."""
+        base = row.id if row.number is not None else row.repo
+        return [digest(base, name, getattr(row, name)) for name in ("title", "body") if getattr(row, name)]
+
+    def _held_id(self, row: Thread, source: Path | str, is_keyed: bool) -> str | None:
+        first_release = f"{row.id}~{digest(row.url or row.created_at or row.title or row.body)[:6]}"
+        ids = [_suffixed(row), row.id, first_release, *(self._store.record(_IDS, key) for key in self._keys(row))]
+        if row.number is None and row.title:  # as it was stored while the column of its body went unread
+            ids.append(Thread(title=row.title, repo=row.repo).id)
+        threads = [held for each in dict.fromkeys(ids) if each and (held := self._store.get(each))]
+        for held in sorted(threads, key=lambda held: (held.title, held.body) != (row.title, row.body)):
+            is_beside = self._ledger.source_of(held) == printable(str(source))
+            origin, file = self._store.record(_ORIGINS, held.id), self._file(source)
+            if _is_same(held, row, came_from=origin, file=file, is_keyed=is_keyed, is_beside=is_beside):
+                return held.id
+        return None
+
+    def _free_id(self, row: Thread, source: Path | str) -> str:
+        free = (each for each in (row.id, _suffixed(row)) if self._store.key_of(each) is None)
+        return next(free, _suffixed(row, self._file(source)))
+
+    def _remember(self, row: Thread, row_id: str, source: Path | str) -> None:
+        if self._store.record(_ORIGINS, row_id) != self._file(source):
+            self._store.set_record(_ORIGINS, row_id, self._file(source))
+        if row_id != row.id or row.number is None:
+            for key in self._keys(row):
+                self._store.set_record(_IDS, key, row_id)
+
+
+def _suffixed(row: Thread, *more: str) -> str:
+    return f"{row.id}~{digest(row.title, row.body, row.created_at, *more)[:10]}"
