@@ -104,4 +104,5 @@ def test_any_text_survives_json_lines(threads):
     file = io.BytesIO()
     write_jsonl(threads, file)
     assert file.getvalue().count(b"\n") == len(threads)
-    assert list(read_records(lambda: json_values(iter([file.getvalue().decode()])), Options())) == threads
+    read = read_records(lambda: json_values(iter([file.getvalue().decode()])), Options())
+    assert [each.thread for each in read] == threads

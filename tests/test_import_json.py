@@ -59,7 +59,7 @@ def test_every_layout_gives_the_same_threads_under_any_name(store, layout, name)
     ],
 )
 def test_a_broken_line_is_located_and_costs_only_itself(store, place, bad):
-    rows = [json.dumps(each).encode() for each in THREE]
+    rows = [json.dumps(each, ensure_ascii=False).encode() for each in THREE]
     rows.insert(place, bad)
     report = load(store, "dump.jsonl", b"\n".join(rows) + b"\n")
     assert (report.added, report.skipped.total()) == (3, 1)
@@ -108,13 +108,15 @@ def test_a_gzip_past_the_limit_is_refused(store, monkeypatch):
         load(store, "dump.jsonl.gz", gzip.compress(b" " * 1_000_000))
 
 
-@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
-def test_another_encoding_needs_its_flag(store, encoding):
-    content = lines(issue(1, title="显存不足")).encode(encoding)
-    with pytest.raises(InputError, match="--encoding"):
-        load(store, "dump.json", content)
-    load(store, "dump.json", content, encoding=encoding)
-    assert store.get("acme/loom#1").title == "显存不足"
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-16-le"])
+def test_another_encoding_is_recognised(store, encoding):
+    report = load(store, "dump.json", lines(issue(1, title="显存不足")).encode(encoding))
+    assert (store.get("acme/loom#1").title, report.problems) == ("显存不足", [])
+
+
+def test_what_python_writes_for_an_empty_cell_is_read(store):
+    load(store, "frame.json", json.dumps([issue(1, body=float("nan"), id=10**30), issue(2)], indent=1))
+    assert [thread.body for thread in store.threads()] == ["", "It stops after 2 turns."]
 
 
 VALUES = st.recursive(

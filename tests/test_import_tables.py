@@ -148,14 +148,21 @@ def test_other_columns_are_named_with_map(store):
     assert store.get("acme/loom#5").body == "It stops."
 
 
-def test_gbk_needs_its_flag(store):
-    content = SAVED_AS["Chinese names"].encode("gbk")
-    with pytest.raises(InputError, match=r"t\.csv.*--encoding"):
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
+def test_a_table_from_chinese_excel_needs_no_flag(store, encoding):
+    assert load(store, "t.csv", SAVED_AS["Chinese names"].encode(encoding)).problems == []
+    assert store.get("12").title == "显存不足"
+
+
+@pytest.mark.parametrize("title", ["It’s stuck and won’t turn", "Größe der Spule", "Müller cannot log in"])
+def test_western_text_is_not_taken_for_chinese(store, title):
+    content = f"id,title,body\n1,{title},It stops.\n".encode("cp1252")
+    with pytest.raises(InputError, match=r"t\.csv.*--encoding \(cp1252"):
         load(store, "t.csv", content)
     with pytest.raises(InputError, match="'gkb' is not an encoding"):
         load(store, "t.csv", content, encoding="gkb")
-    load(store, "t.csv", content, encoding="gbk")
-    assert store.get("12").title == "显存不足"
+    load(store, "t.csv", content, encoding="cp1252")
+    assert store.get("1").title == title
 
 
 def test_bad_rows_are_located(store):

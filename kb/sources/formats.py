@@ -123,6 +123,7 @@ def read_source(source: Path | str, options: Options) -> Iterator[Item]:
     if options.encoding or encoding.lower().startswith(_SURE_ENCODINGS):
         return items
     warning = say(
-        "It was read as {encoding}; if its text is garbled, import it with --encoding gbk.", encoding=encoding
+        "It was read as {encoding}; if its text is garbled, name its encoding with --encoding (gbk, cp1252).",
+        encoding=encoding,
     )
     return chain(items, [Skip(None, warning)])

@@ -1,7 +1,7 @@
 """The records in a stream of JSON, however it is laid out: lines, arrays, pages of arrays, or one after another.
 
-A streaming parser stops for good at the first error. This one decodes record by record, so that it can name the
-line of a broken one and go on behind it.
+A streaming parser such as ijson stops for good at the first error, cannot say its line, and refuses the NaN that
+Python writes for an empty cell. Here `json` decodes record by record, so that a broken one costs only itself.
 """
 
 import json

@@ -48,7 +48,7 @@ def _says_the_same(held: Thread, row: Thread) -> bool:
 
 
 def _is_same(held: Thread, row: Thread, *, came_from: str | None, file: str, is_keyed: bool, is_beside: bool) -> bool:
-    """`is_keyed`: a tracker or the user vouches for the row's id. `is_beside`: `held` is an earlier row of this file."""
+    """`is_keyed`: a tracker or the user vouches for the row's id. `is_beside`: this file has brought `held` too."""
     if _own_link(held) and _own_link(row) and held.url != row.url:
         return _says_the_same(held, row) and bool(held.body and row.body)
     is_dated = bool(held.created_at and row.created_at)

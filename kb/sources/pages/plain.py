@@ -10,9 +10,8 @@ from kb.sources.pages.posts import Conversation, time_or_none
 from kb.sources.pages.speakers import Turn, find_turns
 from kb.threads import Comment
 
-_IS_HTML = re.compile(
-    r"<(?:p|pre|aside|div|h[1-6]|[ou]l|blockquote)[ >].*</(?:p|pre|aside|div|[ou]l|blockquote)>", re.S
-)
+_BLOCK = "p|pre|aside|div|h[1-6]|[ou]l|blockquote"
+_IS_HTML = re.compile(rf"<(?:{_BLOCK})[ >].*</(?:{_BLOCK})>", re.DOTALL)
 
 
 def _post(lines: Sequence[str], turn: Turn, following: Turn | None) -> Comment:

@@ -37,7 +37,8 @@ _NAMES = {
     "closed_at": "closedat closed closedatutc closeddate closedon resolved resolvedat resolveddate resolutiondate "
     "关闭时间 关闭日期 解决时间 解决日期 完成时间 已解决",
     "comments": "comments comment commentdata commentbody replies reply answers notes 评论 評論 回复 备注",
-    "answer": "answer acceptedanswer solution fix workaround 答案 回答 解答 解决方案 解决办法 解决方法 处理方法 处理办法",
+    "answer": "answer acceptedanswer solution fix workaround "
+    "答案 回答 解答 解决方案 解决办法 解决方法 处理方法 处理办法",
     "parent": "parentid replyto inreplyto inreplytoid threadid topicid",
 }
 _TEXT_FIELDS = ("title", "body", "answer", "comments")  # these can be made of several columns: "Steps+Log"

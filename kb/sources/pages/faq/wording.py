@@ -27,21 +27,25 @@ NUMBERING = re.compile(r"[(（]\d{1,4}[)）]|\d{1,4}(?:\.\d{1,3})*(?:\.(?!\d)|[)
 # A heading inside an answer.
 PART = re.compile(
     r"(?:(?:possible |root )?(?:causes?|solutions?)|symptoms?|problem|description|error(?: message)?|reason|fix|answer|"
-    r"a|resolution|workarounds?|how to fix(?: it)?|why|explanation|examples?|notes?|warning|tip|details|(?:full )?logs?|"
-    r"output|(?:step|option|method) \d.*|(?:问题|报错|错误|故障)?(?:描述|现象|信息|原因|分析|解答|日志)|原因分析|答案?|回答|"
+    r"a|resolution|workarounds?|how to fix(?: it)?|why|explanation|examples?|notes?|warning|tip|details|"
+    r"(?:full )?logs?|output|(?:step|option|method) \d.*|"
+    r"(?:问题|报错|错误|故障)?(?:描述|现象|信息|原因|分析|解答|日志)|原因分析|答案?|回答|"
     r"(?:解决|处理)(?:方[法案式]|办法|步骤)?|注意(?:事项)?|示例|说明|(?:方法|方案|步骤)[\d一二三四五].*) ?\d?[:：?？]?",
     re.IGNORECASE,
 )
 # A heading of the page's own.
 FRAME = re.compile(
-    r"(?:table of )?contents|index|introduction|overview|see also|references|footnotes|license|目录|前言|简介|写在前面|参考.{0,2}",
+    r"(?:table of )?contents|index|introduction|overview|see also|references|footnotes|license|"
+    r"目录|前言|简介|写在前面|参考.{0,2}",
     re.IGNORECASE,
 )
 # What an issue form asks of whoever reports a bug.
 FORM = re.compile(
-    r"what (?:happened|went wrong|did you|were you)|what you expected|(?:expected|actual|current) (?:behaviou?r|result)|"
+    r"what (?:happened|went wrong|did you|were you)|what you expected|"
+    r"(?:expected|actual|current) (?:behaviou?r|result)|"
     r"(?:steps|how) (?:to|can we) reproduce|are you (?:using|running|willing|seeing)|existing issue|anything else|"
-    r"is your feature|describe the (?:bug|problem)|[复重]现步骤|如何复现|[期预][望期]的?(?:行为|结果)|发生了什么|是否已有",
+    r"is your feature|describe the (?:bug|problem)|"
+    r"[复重]现步骤|如何复现|[期预][望期]的?(?:行为|结果)|发生了什么|是否已有",
     re.IGNORECASE,
 )
 _QUESTION = re.compile(
