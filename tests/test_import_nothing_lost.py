@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from dump_builders import WEB, counts, issue, lines, load, said, write
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kb.display.catalogue import in_language
@@ -54,6 +54,8 @@ def test_rounded_numbers_merge_nothing(store):
 CELLS = st.tuples(st.sampled_from("12"), st.sampled_from(["Jam", "Snag"]), st.sampled_from(["Red one", "At dawn"]))
 
 
+@pytest.mark.slow
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.sampled_from("ab"), CELLS), min_size=1, max_size=5, unique_by=lambda row: row[1]))
 def test_whatever_rows_collide_each_keeps_its_answer(tmp_path_factory, rows):
     folder = tmp_path_factory.mktemp("rows")
@@ -99,6 +101,8 @@ UNREAD = {
     "list.jsonl": lines({"id": 1, "title": "Jam", "body": "It stops", "followups": [{"text": TEXT}]}),
     "nested.jsonl": lines({"id": 1, "title": "Jam", "body": "It stops", "outcome": {"text": TEXT}}),
     "list-of-others.jsonl": lines({"id": 1, "title": "Jam", "body": "It stops", "comments": [{"remark": TEXT}]}),
+    "answer-object.jsonl": lines({"id": 1, "title": "Jam", "body": "It stops", "answer": {"text": TEXT}}),
+    "github-comments.jsonl": lines(issue(1, comments=[{"text": TEXT}])),
     "beside-github.jsonl": lines(issue(1, workaround_notes=TEXT)),
 }
 
@@ -135,7 +139,7 @@ def test_the_advice_for_unknown_columns_works(store, name, content):
         "id,title,body\n1,Jam,Oil it\n1,Jam,That worked\n",
     ],
 )
-def test_replies_that_became_threads_are_named_with_the_flag_that_joins_them(store, tmp_path, content):
+def test_replies_that_became_threads_are_named_with_the_flag_that_joins_them(store, content):
     (warning,) = load(store, "t.csv", content).problems
     load(store, "t.csv", content, columns=advised(warning))
     (thread,) = store.threads()

@@ -129,7 +129,7 @@ def import_paths(
     """Import files, folders and `hf://` datasets as one, so that comments find their issues in any order."""
     options = _options(encoding, columns, repo)
     sources = [_locate(path) for path in paths]
-    with Intake(store, progress, revive=True, repo=options.repo) as intake:
+    with Intake(store, progress, revive=True, options=options) as intake:
         held_any = False
         for source in sources:
             if isinstance(source, Path) and source.is_dir() and not is_saved_dataset(source):
@@ -156,7 +156,7 @@ def _stamp(source: Path) -> list[int]:
 def _read_dropped(store: Store, due: Mapping[str, Path], progress: Progress) -> ImportReport:
     notes = {key: {"stamp": _stamp(source)} for key, source in due.items()}
     problems = {}
-    with Intake(store, progress, revive=False) as intake:
+    with Intake(store, progress, revive=False, options=Options()) as intake:
         for key, source in due.items():
             try:
                 _read(intake, source, Options())

@@ -14,7 +14,7 @@ from kb.errors import InputError, StorageError
 from kb.ids import to_id
 from kb.results import ImportReport, Progress
 from kb.sources import items
-from kb.sources.items import Detail, Item, LooseComment, Page, PullRequest, Skip, Tracked
+from kb.sources.items import Detail, Item, LooseComment, Options, Page, PullRequest, Skip, Tracked
 from kb.sources.ledger import Ledger, Outcome, ref_of
 from kb.sources.naming.pages import PageNames
 from kb.sources.naming.rows import RowNames
@@ -35,13 +35,14 @@ def _weight(posts: Iterable[Thread | Comment]) -> int:
 
 
 class Intake:
-    def __init__(self, store: Store, progress: Progress, *, revive: bool, repo: str | None = None) -> None:
+    def __init__(self, store: Store, progress: Progress, *, revive: bool, options: Options) -> None:
         self.report = ImportReport()
         self.orphaned: set[str] = set()  # the sources of comments whose thread never came
         self._store = store
         self._progress = progress
         self._revive = revive
-        self._repo = repo
+        self._repo = options.repo
+        self._regroups = bool(options.columns.keys() & {"parent", "comments"})
         self._batch: list[tuple[Thread | Tracked | Page, Path | str]] = []
         self._batch_chars = 0
         self._done = 0
@@ -60,6 +61,8 @@ class Intake:
             if error is None or isinstance(error, InputError):  # a bad file does not cost the good ones before it
                 self._flush()
                 self._attach_all()
+                if self._regroups:
+                    self.report.removed += self._store.delete(list(self._rows.now_replies()))
                 self._count()
         except sqlite3.Error as failure:
             error = failure
@@ -73,6 +76,8 @@ class Intake:
         note_skip(self.report, reason, problem, times)
 
     def take(self, item: Item, source: Path | str) -> None:
+        if self._regroups and isinstance(item, Thread | LooseComment):
+            self._rows.note_replies(item.comments if isinstance(item, Thread) else [item.comment], source)
         if isinstance(item, Skip):
             self.skip(
                 item.reason, item.problem and placed(f"{source}:{item.line}" if item.line else source, item.problem)

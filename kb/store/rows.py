@@ -96,7 +96,7 @@ def find(db: sqlite3.Connection, ref: str) -> sqlite3.Row | None:
     ref = storable(ref)
     if not is_url(ref):
         return by_id(db, ref)
-    tries = [("url", ref.partition("#")[0]), ("id", f"{host_of(ref)}/{to_id(ref)}"), ("id", to_id(ref)), ("url", ref)]
+    tries = [("url", ref), ("url", ref.partition("#")[0]), ("id", f"{host_of(ref)}/{to_id(ref)}"), ("id", to_id(ref))]
     for column, value in tries:  # a saved page may share its URL with the thread itself
         row = db.execute(f"{_HEAD} WHERE {column} = ? ORDER BY kind = 'page'", (value,)).fetchone()
         if row and (value == ref or not is_elsewhere(ref, row["url"])):

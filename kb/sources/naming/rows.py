@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import time
 from functools import lru_cache
@@ -13,11 +14,15 @@ from kb.sources.items import Tracked
 from kb.sources.ledger import Ledger
 from kb.sources.naming.likeness import digest, place_of, reads_alike
 from kb.store import Store
-from kb.threads import Thread
+from kb.threads import Comment, Thread
 
 # Topics of the store's records: a row's file by its id, and the id of a renamed row by its title or its body.
 _ORIGINS = "row origin"
 _IDS = "row id"
+_TABLES = """
+    CREATE TABLE named (text TEXT PRIMARY KEY, id TEXT) WITHOUT ROWID;
+    CREATE TABLE replies (text TEXT PRIMARY KEY) WITHOUT ROWID;
+"""
 _TRACKER_KEY = re.compile(r"[A-Z][A-Z0-9_]+-\d+")
 _DOWNLOADED_AGAIN = re.compile(r" ?\(\d+\)(?=\.\w+$)")  # "issues (1).csv"
 
@@ -60,7 +65,9 @@ def _is_same(held: Thread, row: Thread, *, came_from: str | None, file: str, is_
         return at_once and bool(held.updated_at and row.updated_at) and held.updated_at != row.updated_at
     if (is_keyed and at_once) or (_own_link(row) and held.url == row.url):
         return True
-    same_title, alike = bool(row.title) and _words(held.title) == _words(row.title), reads_alike(held.body, row.body)
+    same_title = bool(row.title) and _words(held.title) == _words(row.title)
+    is_extended = bool(held.body) and row.body.startswith(f"{held.body}\n\n")  # by a column that went unread before
+    alike = is_extended or reads_alike(held.body, row.body)
     if row.number is None and not row.url and not is_keyed:
         return came_from == file and same_title and alike
     is_bodiless = not held.body and not row.body
@@ -80,7 +87,7 @@ class RowNames:
         self._ledger = ledger
         self._db = db
         self._file = lru_cache(1)(lambda source: place_of(source, store) if isinstance(source, Path) else source)
-        db.execute("CREATE TABLE named (text TEXT PRIMARY KEY, id TEXT) WITHOUT ROWID")
+        db.executescript(_TABLES)
 
     def name(self, item: Thread | Tracked, source: Path | str) -> Thread:
         """The thread under the id of the one that it updates, or else under one that no other has."""
@@ -100,6 +107,19 @@ class RowNames:
             self._db.execute("INSERT INTO named VALUES (?, ?)", (text, row_id))
             self._remember(row, row_id, source)
         return row if row_id == row.id else replace(row, id=row_id)
+
+    def note_replies(self, comments: Iterable[Comment], source: Path | str) -> None:
+        texts = [(digest(self._file(source), comment.body.strip()),) for comment in comments]
+        self._db.executemany("INSERT OR IGNORE INTO replies VALUES (?)", texts)
+
+    def now_replies(self) -> Iterator[str]:
+        """The threads that an earlier import made of rows which this one, told better, has read as replies."""
+        for row_id, file in self._store.records(_ORIGINS).items():
+            held = self._store.get(row_id)
+            if held and not (held.comments or held.correction) and self._ledger.source_of(held) is None:
+                text = digest(file, held.body.strip())
+                if self._db.execute("SELECT 1 FROM replies WHERE text = ?", (text,)).fetchone():
+                    yield row_id
 
     def _keys(self, row: Thread) -> list[str]:
         """Under these the id of a renamed row is found again, after its title or its body was edited."""

@@ -13,7 +13,7 @@ from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.ids import is_url, to_repo
 from kb.sources.shapes.states import reason_of, state_of
-from kb.sources.shapes.values import Record, count, first, is_true, listed, name_of, plain, text
+from kb.sources.shapes.values import TEXT_KEYS, Record, count, first, is_true, listed, name_of, plain, text, text_of
 
 # For each of our fields the names that it goes by, best first, as `plain` spells them.
 _NAMES = {
@@ -45,7 +45,6 @@ _TEXT_FIELDS = ("title", "body", "answer", "comments")  # these can be made of s
 FIELDS = tuple(_NAMES)
 # REST's other fields, which a flattened dump may still have.
 KEPT = ("author_association", "reactions", "closed_by", "repository_url", "pinned_comment", "events", "timeline")
-TEXT_KEYS = ("body", "text", "content", "comment", "message", "note", "内容")  # of a comment that is an object
 DATE_FIELDS = ("created_at", "updated_at", "closed_at")
 
 _JIRA_COMMENT = re.compile(r"([^;\n]{6,40}\d:\d\d[^;\n]{0,10});([^;\n]{0,100});(.*)", re.DOTALL)
@@ -137,7 +136,7 @@ def _comment(value: Any, read_date: Callable[[Any], datetime | None]) -> Record:
     if isinstance(value, Mapping):
         return {
             **value,
-            "body": first(value, *TEXT_KEYS),
+            "body": text_of(value),
             "user": first(value, "user", "author", "creator", "username", "作者"),
             "html_url": first(value, "html_url", "url"),
             "created_at": read_date(first(value, "created_at", "createdAt", "created", "datetime", "date", "time")),
@@ -185,7 +184,8 @@ def row_to_rest(row: Record, columns: Mapping[str, str], read_date: DateReader) 
     total = count(cells.get("comments"))
     given = _items(cells.get("comments")) if total is None else []
     comments = [_comment(each, lambda value: read_date(columns["comments"], value)) for each in given]
-    answer, told = _word(cells.get("answer")), _told(_word(cells.get("state_reason")))
+    answer = _word(text_of(cell) if isinstance(cell := cells.get("answer"), Mapping) else cell)
+    told = _told(_word(cells.get("state_reason")))
     if answer and told and answer != told:
         comments.append({"body": told})
     if answer := answer or told:

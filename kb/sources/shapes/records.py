@@ -19,7 +19,7 @@ from kb.sources.shapes.graph_names import comment_to_rest, has_graph_names, thre
 from kb.sources.shapes.other_trackers import reader_of
 from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_row
 from kb.sources.shapes.unread import Unread
-from kb.sources.shapes.values import Record, first, listed, name_of, objects, part, text
+from kb.sources.shapes.values import Record, first, listed, name_of, objects, part, text, with_inner_texts
 from kb.threads import Thread
 
 # Starts a pass over a source: each record, or a `Skip` in its place, with its line or row.
@@ -151,7 +151,7 @@ class _Reader:
         if part(record, "fields").get("summary"):  # Jira's API
             fields = record["fields"]
             record = {**fields, "key": record.get("key"), "comment": part(fields, "comment").get("comments")}
-        chosen = self._options.columns
+        record, chosen = with_inner_texts(record), self._options.columns
         columns = match_columns(record, chosen)
         if not self._is_table and not chosen.keys() & columns.keys():
             if any(name in record for name in _NOT_A_THREAD):

@@ -8,7 +8,7 @@ from typing import Any
 from kb.ids import id_from_url, repo_of
 from kb.sources.shapes.dates import read_time
 from kb.sources.shapes.states import reason_of, state_of
-from kb.sources.shapes.values import Record, count, first, is_true, listed, name_of, objects, part, text
+from kb.sources.shapes.values import Record, count, first, is_true, listed, name_of, objects, part, text, text_of
 from kb.threads import Comment, Thread
 
 _PULL_URL = re.compile(r"/(?:pulls?|merge_requests)/\d+/?(?:#[\w-]*)?$")
@@ -76,7 +76,9 @@ def _events(issue: Record) -> list[Record]:
 def _comments(issue: Record, events: list[Record]) -> list[Comment]:
     given = next(filter(None, (listed(issue.get(name)) for name in ("comment_data", "comments_data", "comments"))), [])
     comments = [
-        comment_from_rest(each) if isinstance(each, Mapping) else Comment(body=text(each) or "")
+        comment_from_rest(each if "body" in each else {**each, "body": text_of(each)})
+        if isinstance(each, Mapping)
+        else Comment(body=text(each) or "")
         for each in given or [event for event in events if event.get("event") == "commented"]
     ]
     if part(issue, "pinned_comment").get("id"):

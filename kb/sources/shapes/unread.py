@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from kb.display.catalogue import say
-from kb.sources.shapes.columns import TEXT_KEYS
-from kb.sources.shapes.values import Record, plain
+from kb.sources.shapes.values import Record, plain, text_of
 from kb.threads import Thread
 
 # Three words that are not a name or a date, four Chinese characters, or an error's name.
@@ -30,9 +29,7 @@ def _texts(value: Any) -> list[str]:
     """Those of a cell, or of the posts in a list."""
     if not isinstance(value, list):
         return [value] if isinstance(value, str) else []
-    found = (
-        next(filter(None, map(each.get, TEXT_KEYS)), None) if isinstance(each, Mapping) else each for each in value
-    )
+    found = (text_of(each) if isinstance(each, Mapping) else each for each in value)
     return [each for each in found if isinstance(each, str)]
 
 
@@ -73,7 +70,7 @@ class Unread:
             self._replies += 1
             self._links |= {name: None for name in record if record[name] and _LINK.search(plain(str(name)))}
         for name, value in record.items():
-            if value and name not in read and (texts := _texts(value)):
+            if value and name not in read and str(name).partition(".")[0] not in read and (texts := _texts(value)):
                 self._tally(str(name), texts, isinstance(value, list))
 
     def _tally(self, name: str, texts: list[str], is_list: bool) -> None:

@@ -12,6 +12,8 @@ Record = Mapping[str, Any]
 
 # SQLite's integers end at 19 digits; a longer run of digits is kept as text.
 MAX_DIGITS = 17
+TEXT_KEYS = ("body", "text", "content", "comment", "message", "note", "内容")  # of a comment that is an object
+_SENTENCE = re.compile(r"[^\W\d] \S+ [^\W\d]|[\u4e00-\u9fff]{4}")
 
 
 def plain(word: str) -> str:
@@ -67,6 +69,26 @@ def text(value: Any) -> str | None:
     if isinstance(value, int):
         return str(value)
     raise InputError(say("A {kind} stands where text belongs.", kind=type(value).__name__))
+
+
+def text_of(post: Record) -> Any:
+    """What a comment says: under one of the usual names, or else in its longest sentence."""
+    if post.keys() & TEXT_KEYS:
+        return first(post, *TEXT_KEYS)
+    sentences = (each for each in post.values() if isinstance(each, str) and _SENTENCE.search(each))
+    return max(sentences, key=len, default=None)
+
+
+def with_inner_texts(record: Record) -> Record:
+    """The record, and under names such as "outcome.text" the texts in its objects."""
+    inner = {
+        f"{name}.{key}": value[key]
+        for name, value in record.items()
+        if isinstance(value, dict)
+        for key in TEXT_KEYS
+        if isinstance(value.get(key), str)
+    }
+    return {**record, **inner} if inner else record
 
 
 def count(value: Any) -> int | None:
