@@ -4,6 +4,7 @@ from kb.base import KnowledgeBase, SearchOptions
 from kb.errors import InputError, KbError, ModelError, NotFoundError, StorageError
 from kb.problems.problem import Problem
 from kb.results import Answer, BuildReport, Hit, Hits, ImportReport, Note, Progress, ResolvedThread, Tuning
+from kb.text.decoding import query_text
 from kb.threads import Comment, Correction, Thread
 
 __all__ = [
@@ -27,4 +28,5 @@ __all__ = [
     "StorageError",
     "Thread",
     "Tuning",
+    "query_text",
 ]

@@ -145,19 +145,23 @@ class Hits(Sequence[Hit]):
             values["error"] = list(self.error)
         return values
 
-    def to_markdown(self, query: str, *, grade: Grade = "related", max_chars: int | None = None) -> str:
-        """A reply for a chat, in the language of `query`, with the hits of at least that grade."""
+    def to_markdown(
+        self, query: str, *, grade: Grade = "related", max_chars: int | None = None, lang: Language | None = None
+    ) -> str:
+        """A reply for a chat, in `lang` or else as `query` is written, with the hits of at least that grade."""
         from kb.display.reply import to_markdown
         from kb.text.language import language_of
 
-        return to_markdown(self.at_least(grade), language_of(query), max_chars=max_chars)
+        return to_markdown(self.at_least(grade), lang or language_of(query), max_chars=max_chars)
 
-    def to_text(self, query: str, *, grade: Grade = "related", max_chars: int | None = None) -> str:
+    def to_text(
+        self, query: str, *, grade: Grade = "related", max_chars: int | None = None, lang: Language | None = None
+    ) -> str:
         """`to_markdown` for a chat that shows plain text."""
         from kb.display.reply import to_text
         from kb.text.language import language_of
 
-        return to_text(self.at_least(grade), language_of(query), max_chars=max_chars)
+        return to_text(self.at_least(grade), lang or language_of(query), max_chars=max_chars)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:

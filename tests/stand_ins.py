@@ -121,7 +121,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not reply.status:
             self.close_connection = True
             return
-        body = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+        body = reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body)
+        body = body if isinstance(body, bytes) else body.encode()
         self.send_response_only(reply.status)
         for name, value in {
             "Date": formatdate(service.now(), usegmt=True),
