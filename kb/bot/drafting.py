@@ -5,7 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from kb.answers import resolve
 from kb.base import KnowledgeBase
+from kb.bot.chat_model import JudgeError
+from kb.bot.judge import Judge
 from kb.bot.policy import worth_posting
 from kb.display.catalogue import Language, say
 from kb.display.reply import to_markdown
@@ -31,6 +34,7 @@ class Draft:
     issue: Thread
     hits: tuple[Hit, ...] = ()
     silence: str | None = None  # why the bot says nothing
+    failed: bool = False  # the judge gave no verdict
 
     @property
     def matches(self) -> str:
@@ -71,6 +75,11 @@ def _is_by_bot(issue: Thread) -> bool:
 
 def draft(base: KnowledgeBase, issue: Thread, *, before: datetime | None = None) -> Draft:
     """The reply to `issue`, from threads opened `before` a time if one is given."""
+    return reviewed(base, draft_alone(base, issue, before=before))
+
+
+def draft_alone(base: KnowledgeBase, issue: Thread, *, before: datetime | None = None) -> Draft:
+    """As `draft`, without asking the judge."""
     if _is_by_bot(issue):
         return Draft(issue, silence=say("a bot opened it"))
     if base.is_empty():
@@ -86,17 +95,34 @@ def draft(base: KnowledgeBase, issue: Thread, *, before: datetime | None = None)
     return Draft(issue, tuple(hits[:MAX_MATCHES]), silence)
 
 
+def reviewed(base: KnowledgeBase, reply: Draft) -> Draft:
+    """What the judge, if there is one, leaves of a reply. If it fails, nothing goes out unchecked."""
+    if not reply.hits or (judge := Judge.of(base)) is None:
+        return reply
+    try:
+        hits = [kept for hit in reply.hits if (kept := judge.review(reply.issue, hit))]
+    except JudgeError as error:
+        return Draft(reply.issue, silence=say("the judge failed: {error}", error=error), failed=True)
+    if not hits:
+        return Draft(reply.issue, silence=say("the judge takes it for another problem"))
+    if base.home.settings().bot_posts != "confident":
+        hits = [hit for hit in hits if hit.answer or hit.fix_url]
+    return Draft(reply.issue, tuple(hits), None if hits else say("the judge finds no comment that helps"))
+
+
 def replay(base: KnowledgeBase, count: int, repo: str | None = None, progress: Progress = no_progress) -> list[Draft]:
     """Drafts for the last `count` issues, oldest first, each from the threads that were opened before it."""
     issues = (thread for thread in base.threads(repo) if thread.kind == "issue" and thread.repo)
     latest = sorted((issue.created_at, issue.id) for issue in issues if issue.created_at)[-count:]
     if not latest:
-        raise InputError(f"{repo or 'This home'} has no dated issue to replay; run `kb sync OWNER/REPO` first.")
+        raise InputError(
+            say("{place} has no dated issue to replay; run `kb sync OWNER/REPO` first.", place=repo or say("This home"))
+        )
     drafts = []
     for created_at, issue_id in latest:
         with suppress(NotFoundError):  # removed meanwhile
             drafts.append(draft(base, base.get(issue_id), before=created_at))
-        progress("Replaying issues", len(drafts), len(latest))
+        progress(say("Replaying issues"), len(drafts), len(latest))
     return drafts
 
 
@@ -115,23 +141,23 @@ class _Audience:
     def _is_listed(self, repo: str | None, url: str | None) -> bool:
         return any(name == (repo or "").lower() and host_of(url) in (host, None) for host, name in self._places)
 
-    def _may_see(self, thread_id: str) -> bool:
+    def _visible(self, thread_id: str) -> Thread | None:
         try:
             thread = self._base.get(thread_id)
         except NotFoundError:
-            return False
-        if not self._is_listed(thread.repo, thread.url):
-            return False
+            return None
         is_later = self._before and thread.created_at and thread.created_at >= self._before
-        return not is_later and thread.id.lower() != self._issue.id.lower() and thread.url != (self._issue.url or "")
+        is_itself = thread.id.lower() == self._issue.id.lower() or thread.url == (self._issue.url or "")
+        return thread if self._is_listed(thread.repo, thread.url) and not is_later and not is_itself else None
 
     def view(self, hit: Hit) -> Hit | None:
         """`hit` without what they may not see. A search filters the thread that matched, but duplicate links lead
         on from there: to another repository, to a later thread, or back to the issue itself."""
-        if not self._may_see(hit.id):
+        if (thread := self._visible(hit.id)) is None:
             return None
-        if hit.answer and not self._may_see(hit.answer.thread_id):
-            hit = replace(hit, answer=None, resolution="duplicate", fix_url=None)
+        if hit.answer and hit.answer.thread_id != hit.id and not self._visible(hit.answer.thread_id):
+            ending = resolve(thread, self._visible)  # as if the lender were not held
+            hit = replace(hit, answer=ending.answer, resolution=ending.resolution, fix_url=ending.fix_url)
         if hit.fix_url and not self._is_listed(to_repo(hit.fix_url), hit.fix_url):
             hit = replace(hit, fix_url=None)
-        return replace(hit, duplicates=tuple(filter(self._may_see, hit.duplicates)))
+        return replace(hit, duplicates=tuple(filter(self._visible, hit.duplicates)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_rest
 from kb.sources.shapes.values import part
@@ -35,19 +36,21 @@ class Event:
             with path.open("rb") as file:
                 return cls.parse(file.read(MAX_EVENT_BYTES + 1))
         except OSError as error:
-            raise InputError(f"Cannot read the event file {path}: {error.strerror}; check its path.") from None
+            raise InputError(
+                say("Cannot read the event file {path}: {cause}; check its path.", path=path, cause=error.strerror)
+            ) from None
 
     @classmethod
     def parse(cls, data: bytes) -> Self | None:
         """None for an event about anything else."""
         if len(data) > MAX_EVENT_BYTES:
-            raise InputError("The event is larger than any that GitHub sends; check its source.")
+            raise InputError(say("The event is larger than any that GitHub sends; check its source."))
         try:
             payload = json.loads(data)
         except (ValueError, RecursionError):
             payload = None
         if not isinstance(payload, dict):
-            raise InputError("The event is not a JSON object; give the payload as GitHub sent it.")
+            raise InputError(say("The event is not a JSON object; give the payload as GitHub sent it."))
         item = part(payload, "issue") or part(payload, "discussion")
         return cls._about(payload, item) if item and not is_pull_request(item) else None
 
@@ -57,7 +60,9 @@ class Event:
         name = repository.get("full_name")
         thread = thread_from_rest(item, name if isinstance(name, str) else None)
         if not thread.repo or not isinstance(thread.number, int):
-            raise InputError("The event names no repository or no issue number; give the payload as GitHub sent it.")
+            raise InputError(
+                say("The event names no repository or no issue number; give the payload as GitHub sent it.")
+            )
         comment = part(payload, "comment") or part(payload, "answer") or part(payload, "old_answer")
         return cls(
             action=str(payload.get("action")),

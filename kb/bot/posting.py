@@ -3,6 +3,7 @@
 import math
 import time
 
+from kb.display.catalogue import say
 from kb.home import Home
 from kb.sources.trackers import client as github
 from kb.sources.trackers.client import TrackerError, Unavailable
@@ -30,7 +31,9 @@ def post_once(store: Store, repo: Repo, number: object, text: str) -> tuple[str,
     """Returns the URL of the bot's comment on the issue, and whether this call posted it."""
     with Client(repo.host) as client:
         if not client.has_token:
-            raise TrackerError(f"Posting needs a token that may write issues; {token_advice(repo.host)}.")
+            raise TrackerError(
+                say("Posting needs a token that may write issues; {advice}.", advice=token_advice(repo.host))
+            )
         post = _Post(store, client, f"{repo.key}#{number}", f"{repo.api}/issues/{number}/comments")
         return client.within_limits(lambda: post.attempt(text))
 
@@ -86,7 +89,7 @@ class _Post:
             url = self._look()
         if url is None:
             self._store.set_record(POSTS, self._name, None)
-            raise TrackerError(f"The comment was not posted: {error}") from None
+            raise TrackerError(say("The comment was not posted: {error}", error=error)) from None
         return url
 
     def _look(self) -> str | None:

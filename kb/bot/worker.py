@@ -8,6 +8,7 @@ from contextlib import closing
 from kb.base import KnowledgeBase
 from kb.bot.events import Event
 from kb.bot.responding import respond
+from kb.display.catalogue import say
 from kb.errors import KbError, StorageError
 from kb.store import Store
 
@@ -78,11 +79,11 @@ class Worker:
             self._base.build(vectors=self._base.status()["index"]["vectors"] > 0)
         except StorageError as error:
             if str(error) != self._obstacle:
-                log.warning("Webhook events are waiting: %s", error)
+                log.warning(say("Webhook events are waiting: {error}", error=error))
             self._obstacle = str(error)
             return False
         except Exception as error:
-            _log_failure("The index was not updated", error)
+            _log_failure(say("The index was not updated"), error)
         self._obstacle = ""
         return True
 
@@ -93,14 +94,14 @@ class Worker:
         except StorageError:
             raise
         except Exception as error:
-            _log_failure(f"{event.thread.id} was not stored", error)
+            _log_failure(say("{thread} was not stored", thread=event.thread.id), error)
 
     def _answer(self, event: Event) -> None:
         try:
             response = respond(self._base, event, post=self._post)
-            log.info("%s", "\n".join(filter(None, (response.summary, response.text))))
+            log.info("%s%s", response.summary, f"\n{response.text}" if response.text else "")
         except Exception as error:
-            _log_failure(f"{event.thread.id} was not answered", error)
+            _log_failure(say("{thread} was not answered", thread=event.thread.id), error)
 
 
 def _log_failure(what: str, error: Exception) -> None:

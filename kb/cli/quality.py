@@ -2,51 +2,77 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from kb.base import KnowledgeBase
 from kb.cli.homes import open_to_read, open_to_write, require_threads
+from kb.cli.language import local
 from kb.cli.options import HomeOption, JsonOption
 from kb.cli.progress import showing_progress
-from kb.cli.terminal import Screen, padded, print_json
+from kb.cli.terminal import Screen, cells, padded, print_json
 from kb.display.catalogue import say
+from kb.results import Progress
+
+if TYPE_CHECKING:
+    from kb.evaluation.scoring import Scores
 
 
 def _tasks(number: int) -> str:
     return say("1 task") if number == 1 else say("{number:,} tasks", number=number)
 
 
+def _score(base: KnowledgeBase, rows: list[dict[str, Any]], progress: Progress, *, judge: bool) -> "Scores":
+    """The first task tells the kind of them all."""
+    from kb.evaluation.scoring import score_picks, score_searches
+
+    if "hit" in rows[0]:
+        from kb.bot.scoring import score_bot
+
+        return score_bot(base, rows, progress, judge=judge)
+    return score_searches(base.search, rows, progress) if "text" in rows[0] else score_picks(base.get, rows)
+
+
+def _print_miss(screen: Screen, miss: dict[str, Any]) -> None:
+    """Under the names of its JSON."""
+    screen.line(miss["id"], "strong")
+    for name, value in miss.items():
+        text = " ".join(value) if isinstance(value, list) else "" if value is None else value
+        if name != "id":
+            screen.line(f"{name:<9}{local(text) or '-'}", indent="  ")
+
+
 def evaluate(
     tasks: Annotated[Path, Argument(metavar="TASKS", readable=False)],
     misses: Annotated[bool, Option("--misses", help="List the tasks that went wrong.")] = False,
+    no_judge: Annotated[bool, Option("--no-judge", help="Score pair tasks only without the judge.")] = False,
     as_json: JsonOption = False,
     home: HomeOption = None,
 ) -> None:
-    """Score search or answers on labelled tasks.
+    """Score search, answers or the bot on labelled tasks.
 
-    TASKS is a JSON Lines file. A search task has `text` and `relevant`; an answer task has `id` and `answers`.
+    TASKS is a JSON Lines file. A search task has `text` and `relevant`; an answer task has `id` and `answers`; a pair
+    task has `id`, `hit` and `same`.
     """
-    from kb.evaluation.scoring import score_picks, score_searches
     from kb.evaluation.tasks import read_rows
 
     rows = read_rows(tasks)
     with open_to_read(home) as base, showing_progress() as progress:
         require_threads(base)
-        scores = score_searches(base.search, rows, progress) if "text" in rows[0] else score_picks(base.get, rows)
-    found, missed = scores.figures, scores.misses
+        scores = _score(base, rows, progress, judge=not no_judge)
     if as_json:
-        values = {"tasks": len(rows), "figures": {name: asdict(value) for name, value in found.items()}}
-        print_json(values | ({"misses": missed} if misses else {}))
+        values = {"tasks": len(rows), "figures": {name: asdict(value) for name, value in scores.figures.items()}}
+        print_json(values | ({"misses": scores.misses} if misses else {}))
         return
     screen = Screen()
-    for miss in missed if misses else ():
-        screen.line(miss.pop("id"), "strong")
-        for name, value in miss.items():
-            screen.line(f"{name:<9}{(' '.join(value) if isinstance(value, list) else value) or '-'}", indent="  ")
+    for miss in scores.misses if misses else ():
+        _print_miss(screen, miss)
     screen.line(say("{tasks}, with 95% intervals", tasks=_tasks(len(rows))), "strong")
-    for name, estimate in found.items():
-        screen.verbatim(f"{padded(name, max(map(len, found)))}  {estimate}")
+    width = max(cells(local(name)) for name in scores.figures)
+    for name, each in scores.figures.items():
+        interval = say("{low:.2f} to {high:.2f}", low=each.low, high=each.high)
+        screen.verbatim(f"{padded(name, width)}  {each.value:.3f} ({local(interval)})")
 
 
 def tune(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.results import ResolvedThread
 
@@ -43,14 +44,16 @@ class AnswerScores:
 def score_answers(get: Callable[[str], ResolvedThread], tasks: Sequence[Mapping[str, Any]]) -> AnswerScores:
     """Score tasks that have a thread's `id` and the URLs of its `answers`. A borrowed answer counts as none."""
     if not tasks:
-        raise InputError("There are no answer tasks to score; give at least one.")
+        raise InputError(say("There are no answer tasks to score; give at least one."))
     return AnswerScores(tuple(_score(get, number, task) for number, task in enumerate(tasks, 1)))
 
 
 def _score(get: Callable[[str], ResolvedThread], number: int, task: Mapping[str, Any]) -> AnswerResult:
     ref, expected = task.get("id"), task.get("answers")
     if not isinstance(ref, str) or not isinstance(expected, list | tuple):
-        raise InputError(f"Answer task {number} is incomplete; give it an `id` and a list of `answers`.")
+        raise InputError(
+            say("Answer task {number} is incomplete; give it an `id` and a list of `answers`.", number=number)
+        )
     thread = get(ref)
     answer = thread.answer
     picked = (answer.url or thread.id) if answer and answer.thread_id == thread.id else None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from kb.display.catalogue import say
 from kb.evaluation.answers import score_answers
 from kb.evaluation.search import Estimate, figures, run, share
 from kb.evaluation.tasks import search_tasks
@@ -29,7 +30,7 @@ def score_searches(search: Callable[..., Hits], rows: list[dict[str, Any]], prog
     found = figures(results)
     with_errors = [result for result in results if result.task.has_error]
     if 0 < len(with_errors) < len(results):
-        found |= {f"with errors: {name}": value for name, value in figures(with_errors).items()}
+        found |= {say("with errors: {name}", name=name): value for name, value in figures(with_errors).items()}
     misses = [
         {
             "id": result.task.id,
@@ -46,9 +47,9 @@ def score_searches(search: Callable[..., Hits], rows: list[dict[str, Any]], prog
 
 def score_picks(get: Callable[[str], ResolvedThread], rows: list[dict[str, Any]]) -> Scores:
     scores = score_answers(get, rows)
-    found = {"right": share([result.right for result in scores.results])}
+    found: dict[str, Estimate] = {say("right"): share([result.right for result in scores.results])}
     if given := [not result.right for result in scores.results if not result.expected]:
-        found["given an answer when there is none"] = share(given)
+        found[say("given an answer when there is none")] = share(given)
     return Scores(
         found, [{"id": each.id, "expected": list(each.expected), "got": each.picked} for each in scores.misses]
     )

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from kb.display.catalogue import say
 from kb.evaluation.tasks import SearchTask
 from kb.ids import to_id
 from kb.ranking.request import Request
@@ -62,7 +63,7 @@ def run(
     results = []
     for task in tasks:
         results.append(SearchResult(task, search(task.request)))
-        progress("Searching", len(results), len(tasks))
+        progress(say("Searching"), len(results), len(tasks))
     return results
 
 
@@ -72,9 +73,9 @@ def figures(results: Sequence[SearchResult]) -> dict[str, Estimate]:
     confident = [result for result in labelled if result.hits and result.hits[0].confident]
     outcomes = {
         **{f"recall@{k}": [result.rank <= k for result in labelled] for k in (1, 5, 10)},
-        "first hit shows a labelled answer": [result.shows_answer for result in labelled if result.task.answers],
-        "share with a confident hit": [any(hit.confident for hit in result.hits) for result in results],
-        "first hit right when confident": [result.rank == 1 for result in confident],
+        say("first hit shows a labelled answer"): [result.shows_answer for result in labelled if result.task.answers],
+        say("share with a confident hit"): [any(hit.confident for hit in result.hits) for result in results],
+        say("first hit right when confident"): [result.rank == 1 for result in confident],
     }
     found = {name: share(values) for name, values in outcomes.items() if values}
     return {"MRR": mean([1 / result.rank for result in labelled]), **found} if labelled else found

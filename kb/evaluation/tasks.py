@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kb.answers import duplicate_target
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.home import file_errors
 from kb.ranking.request import Request
@@ -41,16 +42,18 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
         with file_errors(path):
             lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; tasks are JSON Lines.") from None
+        raise InputError(say("{path} is not UTF-8 text; tasks are JSON Lines.", path=path)) from None
     rows = []
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
                 rows.append({**json.loads(line)})
             except (ValueError, TypeError, RecursionError):
-                raise InputError(f"Line {number} of {path} is not a JSON object; correct or delete it.") from None
+                raise InputError(
+                    say("Line {number} of {path} is not a JSON object; correct or delete it.", number=number, path=path)
+                ) from None
     if not rows:
-        raise InputError(f"{path} holds no tasks; write one JSON object a line.")
+        raise InputError(say("{path} holds no tasks; write one JSON object a line.", path=path))
     return rows
 
 
@@ -59,7 +62,12 @@ def search_tasks(rows: Sequence[Mapping[str, Any]]) -> list[SearchTask]:
     for number, row in enumerate(rows, 1):
         text, relevant, answers = row.get("text"), row.get("relevant"), row.get("answers") or []
         if not (isinstance(text, str) and text.strip() and isinstance(relevant, list) and isinstance(answers, list)):
-            raise InputError(f"Search task {number} is incomplete; give it a `text` and a list of `relevant` threads.")
+            raise InputError(
+                say(
+                    "Search task {number} is incomplete; give it a `text` and a list of `relevant` threads.",
+                    number=number,
+                )
+            )
         name, wanted = str(row.get("id", number)), tuple(map(str, relevant))
         # A task made from a thread must not find that thread.
         exclude = () if name in wanted else (name,)
