@@ -83,6 +83,14 @@ def test_corrections_and_removals_count_at_once(tmp_path):
     assert (ids(memory), memory.answer.body) == ([1, 3, 4], "Use gradient checkpointing.")
 
 
+def test_a_missing_file_groups_by_its_name_and_an_error_from_all_over_is_generic(tmp_path):
+    paths = ["/home/a/labels.txt", "./data/labels.txt", "/home/a/model.bin"]
+    errors = [f"FileNotFoundError: [Errno 2] No such file or directory: '{path}'" for path in paths]
+    errors += ["IndexError: list index out of range"] * 6 + [YAML] * 5
+    with KnowledgeBase.open(make_home(tmp_path, [report(*each) for each in enumerate(errors, 1)])) as base:
+        assert [(problem.count, problem.generic) for problem in base.top()] == [(6, True), (5, False), (2, False)]
+
+
 def test_a_loop_of_duplicates_is_one_problem(tmp_path):
     loop = [replace(THREADS[10], duplicate_of="acme/train#12"), THREADS[11]]
     with KnowledgeBase.open(make_home(tmp_path, loop)) as base:

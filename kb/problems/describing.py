@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from kb.answers import Outcome, resolve
 from kb.display.printable import one_line
+from kb.indexing.brief import Brief
 from kb.indexing.rows import report_of
 from kb.problems.problem import Problem
-from kb.problems.signatures import Signature
+from kb.problems.signatures import Signature, names_something
 from kb.problems.trend import Periods
 from kb.ranking.error_tokens import is_generic
 from kb.ranking.snippet import title_of
@@ -16,6 +17,7 @@ from kb.threads import Thread
 
 ERROR_CHARS = 300
 _COMPARED = 5  # answers of one problem; reading a thread for its answer is most of the cost
+_MANY_PLACES = 5
 
 Lookup = Callable[[str], Thread | None]
 
@@ -23,6 +25,7 @@ Lookup = Callable[[str], Thread | None]
 @dataclass(frozen=True)
 class Member:
     thread: Thread
+    brief: Brief
     signature: Signature
     is_counted: bool
     is_original: bool  # of some duplicate
@@ -45,11 +48,24 @@ def _lead(members: Sequence[Member], lookup: Lookup) -> tuple[Thread, Outcome]:
     return max(outcomes, key=lambda pair: _merit(pair[1]))
 
 
+def _is_scattered(members: Sequence[Member]) -> bool:
+    """Whether the error comes from all over, as an index out of range does."""
+    places = Counter(each.brief.frames[0] for each in members if each.brief.frames)
+    return len(places) >= _MANY_PLACES and 2 * max(places.values()) < places.total()
+
+
 def _error(members: Sequence[Member]) -> tuple[str, bool]:
     """The commonest error as the newest of its threads wrote it, and whether it is generic."""
     counts = Counter(each.signature for each in members if each.signature)
-    report = report_of(max(members, key=lambda each: counts[each.signature]).thread)
-    return (report.errors_as_written[0], is_generic(report.errors[0])) if counts and report.errors else ("", False)
+    if not counts:
+        return "", False
+    newest = max(members, key=lambda each: counts[each.signature])
+    error, report = newest.brief.errors[0], report_of(newest.thread)
+    # The thread may have been edited since the build, so the error that it was grouped by is looked for.
+    written = (
+        line for each, line in zip(report.errors, report.errors_as_written, strict=True) if each.startswith(error)
+    )
+    return next(written, error), is_generic(error) or (_is_scattered(members) and not names_something(error))
 
 
 def describe(members: Sequence[Member], lookup: Lookup, periods: Periods) -> Problem:

@@ -17,7 +17,7 @@ from kb.indexing.index import Index
 from kb.indexing.terms import id_hash
 from kb.problems.describing import Member, describe
 from kb.problems.problem import Problem
-from kb.problems.signatures import Signature, signature_of
+from kb.problems.signatures import Signature, signatures_of
 from kb.problems.trend import Periods
 from kb.ranking.candidates import allowed_rows
 from kb.ranking.opening import Opener
@@ -79,7 +79,8 @@ def _problems(index: Index, store: Store, request: Request) -> Iterator[Problem]
     # Threads from before `since` are not counted, but one of them may hold the answer.
     rows = np.flatnonzero(allowed_rows(index, store, replace(request, since=None)))
     counted = allowed_rows(index, store, request)
-    signatures = dict(zip(rows.tolist(), map(signature_of, index.briefs_of(rows)), strict=True))
+    briefs = dict(zip(rows.tolist(), index.briefs_of(rows), strict=True))
+    signatures = dict(zip(briefs, signatures_of(list(briefs.values())), strict=True))
     links = _links(index, store)
     originals = set(links.values())
     times = index.created[counted & ~np.isnan(index.created)]
@@ -87,14 +88,15 @@ def _problems(index: Index, store: Store, request: Request) -> Iterator[Problem]
     created = np.nan_to_num(index.created, nan=-np.inf)
 
     def member(row: int, thread: Thread) -> Member:
-        return Member(thread, signatures[row], bool(counted[row]), int(index.names[row]) in originals)
+        return Member(thread, briefs[row], signatures[row], bool(counted[row]), int(index.names[row]) in originals)
 
     groups = [group for group in _groups(rows, index.names, signatures, links) if len(group) >= _RECURRING]
     for group in sorted(groups, key=lambda group: (-counted[group].sum(), -created[group].max())):
         if counted[group].sum() < _RECURRING:
             return
         newest_first = sorted(group, key=lambda row: (-created[row], -index.keys[row]))
-        members = [member(row, thread) for row in newest_first if (thread := _thread_at(index, store, row))]
+        threads = [(row, _thread_at(index, store, row)) for row in newest_first]
+        members = [member(row, thread) for row, thread in threads if thread and not is_umbrella(thread)]
         if sum(each.is_counted for each in members) >= _RECURRING:
             yield describe(members, store.get, periods)
 

@@ -18,7 +18,7 @@ class Problem:
     count: int
     threads: tuple[str, ...]  # their ids, the newest first
     open: int  # how many of them are still open
-    generic: bool  # the line says so little that it may have several causes
+    generic: bool  # the line says so little, or comes from so many places, that it may have several causes
     # The thread to read first: the one with the answer, else the original of the others, else the newest.
     id: str
     title: str
