@@ -45,7 +45,7 @@ def notes(hits):
 def test_an_empty_home_gets_the_answer_and_keeps_it(base, github, solved):
     hits = base.search(LOG, live=True)
 
-    assert (hits[0].url, hits[0].answer.body) == (solved.url, FIX)
+    assert (hits[0].url, hits[0].answer.body, hits[0].confident) == (solved.url, FIX, True)
     assert github.search.queries[0] == f'"{ERROR}" repo:vllm-project/vllm is:issue'
     assert all(query in notes(hits)["live_sent"] for query in github.search.queries)
     assert not any(word in request.url for request in github.requests for word in ("mei", "secret", "trainbox"))
@@ -197,10 +197,10 @@ def test_a_text_without_an_error_sends_nothing(base, github, text):
 
 
 def test_the_commands_print_the_answer_and_what_was_sent(tmp_path, github, solved):
-    searched = here("search", "--live", "--loose", "--home", tmp_path / "new", stdin=LOG)
+    searched = here("search", "--live", "--home", tmp_path / "new", stdin=LOG)
     assert "--rope-padding" in searched.stdout and github.search.queries[0] in searched.stderr
     failing = [sys.executable, "-c", "import sys; sys.exit(sys.argv[1])", ERROR]
-    ran = kb("run", "--live", "--loose", "--home", tmp_path / "other", "--", *failing)
+    ran = kb("run", "--live", "--home", tmp_path / "other", "--", *failing)
     assert ran.returncode == 1 and "--rope-padding" in ran.stderr and github.search.queries[-1] in ran.stderr
     offline = here("search", "--json", "--home", tmp_path / "other", stdin=LOG)
     assert json.loads(offline.stdout)["hits"][0]["url"] == solved.url

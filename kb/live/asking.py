@@ -41,11 +41,12 @@ def _steps(wording: Wording, projects: Sequence[str], only: Sequence[str]) -> li
     A search names one repository: GitHub's older syntax joins several with OR, and its newer one with AND.
     """
     levels = (wording.exact, wording.general, wording.keywords, wording.few_keywords)
-    steps = [
-        (words, repo)
-        for words in dict.fromkeys(filter(None, levels))
-        for repo in only or [*projects[: 2 if words == wording.exact else 1], None]
-    ]
+    steps: list[tuple[str, str | None]] = []
+    for words in dict.fromkeys(filter(None, levels)):
+        likely = projects[: 2 if words == wording.exact else 1]
+        steps += [(words, repo) for repo in only or likely]
+        if not only:
+            steps.append((words, None))
     # Where they are too many, a search of one project gives way: that of all GitHub covers it.
     spare = [step for step in reversed(steps) if step[1]][: max(0, len(steps) - MAX_SEARCHES)]
     return [step for step in steps if step not in spare]
