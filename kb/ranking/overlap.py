@@ -31,6 +31,9 @@ class Overlap:
         self._found = np.zeros((len(rows), len(query.terms)), np.uint8)
         shared, places = likely[same], places[same]
         self._found[owners[shared], places] = held.fields[shared]
+        for character in np.flatnonzero(self._kinds == Kind.CHARACTER):  # stands in for the word that it is
+            word = query.terms == query.terms[character] % (1 << KIND_SHIFT)
+            self._found[:, word] |= self._found[:, [character]]
 
         ours = FIELD_WEIGHT[query.fields] * COUNT_WEIGHT[query.counts] * self._idf**2 * self._is_word
         theirs = FIELD_WEIGHT[held.fields[shared]] * COUNT_WEIGHT[held.counts[shared]]

@@ -59,14 +59,12 @@ class Query:
         report = _own_words(read_query(text), index)
         collector = TermCollector(splitter)
         collector.add_report(report)
-        terms, flags = collector.finish(), flags_of(report)
         if len(text) < _FEW_WORDS_CHARS and len(words := splitter.split(report.title)[0]) <= _FEW_WORDS:
             # A thread may hold a Chinese word of one character only inside longer words.
-            characters = [word for word in words if len(word) == 1 and _HAN_RUN.match(word)]
-            collector.add(TITLE, hashed(Kind.CHARACTER, characters))
-            terms, alone = collector.finish(), hashed(Kind.WORD, characters)
-            kept = ~np.isin(terms.terms, alone[index.frequencies(alone) == 0])
-            terms = Terms(terms.terms[kept], terms.fields[kept], terms.counts[kept])
+            collector.add(
+                TITLE, hashed(Kind.CHARACTER, [word for word in words if len(word) == 1 and _HAN_RUN.match(word)])
+            )
+        terms, flags = collector.finish(), flags_of(report)
         spoken = terms.fields & ~np.uint8(TITLE | PROSE) == 0  # errors and code read the same everywhere
         if flags & CHINESE:
             words, forms = splitter.split(" ".join(_HAN_RUN.findall(" ".join([report.title, *report.prose]))))
