@@ -182,8 +182,8 @@ def fit_weights(
 
 
 def fit(examples: list[Example], samples: list[Sample], is_right: Judge) -> Scorer:
-    # The second stage must see the first as it does on new text, so each example is read by a vocabulary fitted without it.
-    # Our own lines stay in: they are there to be known by heart.
+    # The second stage must see the first as it does on new text, so each example is read by a vocabulary fitted
+    # without it. Our own lines stay in: they are there to be known by heart.
     vocabularies = [
         fit_vocabulary([each for each in samples if fold_of(each.id, INNER_FOLDS) != fold or each.project == "own"])
         for fold in range(INNER_FOLDS)
@@ -235,8 +235,9 @@ def main() -> None:
     is_right = runpy.run_path(str(arguments.shared / "score_logs.py"))["is_right"]
     examples, samples = gather(arguments.shared / "data", is_right)
     if arguments.measure:
-        return measure(examples, samples, is_right)
-    save(fit(examples, samples, is_right))
+        measure(examples, samples, is_right)
+    else:
+        save(fit(examples, samples, is_right))
 
 
 def save(scorer: Scorer) -> None:

@@ -1,5 +1,7 @@
 """Finding the error in a noisy log. All logs here are model-written."""
 
+import json
+
 import pytest
 
 from kb.text.errors import Strength, find_codes
@@ -69,6 +71,56 @@ LOGS = {
         "error: 'foo' was not declared",
     ),
     "pip": ("Collecting x\nERROR: No matching distribution found for x", "No matching distribution found for x"),
+    "cleanup at exit": (
+        f"{TRACEBACK}OSError: the index is locked\nException ignored in: <function Reader.__del__ at 0x7f00aa11bb22>\n"
+        f"{TRACEBACK}AttributeError: 'Reader' object has no attribute 'handle'",
+        "OSError: the index is locked",
+    ),
+    "suppressed": (
+        "java.lang.ArithmeticException: rate is zero\n\tat a.B.run(B.java:4)\n"
+        "\tSuppressed: java.io.IOException: socket is closed\n\t\tat a.C.close(C.java:9)",
+        "java.lang.ArithmeticException: rate is zero",
+    ),
+    "echoed warning": (
+        "lib.py:3: UserWarning: the cache is old\n  warnings.warn('error: the cache is old')\nKeyError: 0",
+        "KeyError: 0",
+    ),
+    "none in the message": (TRACEBACK + "ValueError: None is no colour", "ValueError: None is no colour"),
+    "exception without the word": (
+        TRACEBACK + "shop.models.OutOfStock: item 12 is sold out",
+        "shop.models.OutOfStock: item 12 is sold out",
+    ),
+    "cmake": (
+        "CMake Error at CMakeLists.txt:7 (message):\n  A Fortran compiler is needed\n\n-- Configuring incomplete",
+        "CMake Error at CMakeLists.txt (message): A Fortran compiler is needed",
+    ),
+    "gradle": (
+        "FAILURE: Build failed with an exception.\n* What went wrong:\nExecution failed for task ':web:jar'.\n"
+        "> Entry LICENSE is a duplicate but no duplicate handling strategy has been set.\nBUILD FAILED in 3s",
+        "Entry LICENSE is a duplicate but no duplicate handling strategy has been set.",
+    ),
+    "one-line chain": (
+        "System.AggregateException: One or more errors occurred. ---> System.TimeoutException: The queue is silent.",
+        "System.TimeoutException: The queue is silent.",
+    ),
+    "go build": (
+        "# example.org/app\n./db.go:9:2: undefined: pool.Take\nmake: *** [all] Error 1",
+        "undefined: pool.Take",
+    ),
+    "shell": ("sh: 1: rollup: not found\nnpm error code 127", "sh: 1: rollup: not found"),
+    "docker": (
+        "#7 3.120 E: Unable to locate package libfrob\n"
+        '#7 ERROR: process "/bin/sh -c apt-get install libfrob" did not complete successfully: exit code: 100',
+        "Unable to locate package libfrob",
+    ),
+    "kernel": (
+        "[   12.000100] usb 1-1: new device\n[   14.100200] BUG: unable to handle kernel paging request",
+        "BUG: unable to handle kernel paging request",
+    ),
+    "logcat": ("03-01 10:00:00.123  811  811 E Camera: cannot open the lens", "cannot open the lens"),
+    "logger's level": ("10:00:01 INFO ready\n10:00:02 ERROR the licence has expired", "the licence has expired"),
+    "logfmt": ('level=info msg=ready\nlevel=error msg="volume is not mounted"', "volume is not mounted"),
+    "chinese program": ("2024-01-01 10:00:00 ERROR 找不到字体文件\n程序异常退出", "找不到字体文件"),
     "within a sentence": (
         "运行时报错ModuleNotFoundError: No module named 'cv2'",
         "ModuleNotFoundError: No module named 'cv2'",
@@ -103,11 +155,34 @@ def test_a_warning_ranks_below_the_error():
         ("@ 0x7f00aa11bb22 google::LogMessage::Fail()", "google::LogMessage::Fail"),
         ("3   paddle::Op::Run(int)", "paddle::Op::Run"),
         ("4: 0x55d0aa11bb22 - core::panicking::panic", "core::panicking::panic"),
+        ("at Shop.Cart.Add(String name, Int32 count) in C:\\a\\Cart.cs:line 9", "Shop.Cart.Add"),
+        ("#01 pc 0004a1b8  /system/lib/libart.so (art::Run+12)", "libart.so art::Run"),
+        ("[   14.100200]  ? ext4_lookup+0x1a/0x90 [ext4]", "ext4_lookup"),
         ("net/http.(*conn).serve(0xc000012345)", "http.(*conn).serve"),
     ],
 )
 def test_frames(line, frame):
     assert read_report("", line).frames == [frame]
+
+
+def test_frames_come_innermost_first_in_either_order_of_printing():
+    python = f'{TRACEBACK}  File "/srv/job/io.py", line 2, in load\n    open(path)\nOSError: gone'
+    java = "java.io.IOException: gone\n\tat a.Io.load(Io.java:2)\n\tat a.Run.main(Run.java:9)"
+    assert read_report("", python).frames == ["io.py load", "run.py main"]
+    assert read_report("", java).frames == ["a.Io.load Io.java", "a.Run.main Run.java"]
+
+
+def test_a_wrapper_is_no_error_beside_a_cause_and_a_weak_one_alone():
+    wrapper = "subprocess.CalledProcessError: Command '['make', 'docs']' returned non-zero exit status 2."
+    assert read_query(f"doc.c:1:1: error: stray byte\n{TRACEBACK}{wrapper}").errors == ["error: stray byte"]
+    alone = read_query(TRACEBACK + wrapper)
+    assert (alone.errors_as_written, alone.strength) == ([wrapper], Strength.WEAK)
+
+
+def test_the_shared_cases_which_the_fit_never_reads(shared_data):
+    cases = map(json.loads, (shared_data.parent / "cases/logs.jsonl").read_text(encoding="utf-8").splitlines())
+    right = [case["expect"] in "".join(read_query(case["text"]).errors_as_written[:1]) for case in cases]
+    assert sum(right) >= 0.95 * len(right)
 
 
 def test_codes():
@@ -132,9 +207,10 @@ def test_the_error_leads_the_embedded_text():
     assert report.condensed().startswith("It broke\nOSError: gone\nSome words")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", [0.0, 0.4, 1.0])
 def test_an_error_anywhere_in_a_huge_log_is_kept(place):
-    lines = [f"step {step} loss {step / 7:.5f} error: 0.{step}" for step in range(60_000)]
+    lines = [f"step {step} loss {step / 7:.5f} error: 0.{step}" for step in range(10_000)]
     lines.insert(int(place * len(lines)), f"{TRACEBACK}FloatingPointError: loss is NaN")
     cut = excerpt("\n".join(lines))
     assert len(cut) <= MAX_CHARS

@@ -90,7 +90,7 @@ def find_candidates(lines: list[Line], vocabulary: Vocabulary) -> list[Candidate
     alarming = _alarming(lines, vocabulary)
     found: list[Candidate] = []
     for place, words, alarm, repeats in alarming:
-        if found and place <= found[-1].end:
+        if found and (place <= found[-1].end or lines[place].text.startswith("Suppressed: ")):
             continue
         line = lines[place]
         shape, strength, error = find_shape(line.text)

@@ -37,7 +37,8 @@ SHAPES = {
     "labelled": (
         Strength.CAUSE,
         ("error", "fatal", "错误"),
-        r"(?i:\b((?:fatal |llvm |parse |syntax |symbol lookup )?error(?: ?\[?[A-Z]{1,5}\d{2,5}\]?)? ?:(?!:| ?(?:\d*\.\d|0\b|none|null))))"
+        r"(?i:\b((?:fatal |llvm |parse |syntax |symbol lookup )?error(?: ?\[?[A-Z]{1,5}\d{2,5}\]?)? ?:"
+        r"(?!:| ?(?:\d*\.\d|0\b|none|null))))"
         r"|^CMake Error|^fatal: |(?:^|: ?)(?:致命)?错误\s?[A-Z]*\d*[:\t] ?\S",
     ),
     "check": (Strength.CAUSE, ("fail",), r"\b(Check failed|[Aa]ssertion\b.{0,300}\bfail)"),

@@ -32,16 +32,19 @@ PREFIXES = {
     "valgrind": r"==\d+==",
     "spring": r"\d+ --- (?:\[[^\]]{1,40}\] )+\S+ +:",
     "logger": r"(?:[\w.]{1,80}:[\w<>]+:\d+|(?:[a-z]\w*\.){2,9}[A-Z]\w+) - ",
-    "process": r"[A-Z_]{2,12}\(\d+,[\w.-]+\):|\(PID:\d+,[^)]{0,40}\)|\[pid[ :]\d+[^\]]{0,40}\]|:\d:[\w.]+ *:\d+ *: \d+ us:",
+    "process": r"[A-Z_]{2,12}\(\d+,[\w.-]+\):|\(PID:\d+,[^)]{0,40}\)|\[pid[ :]\d+[^\]]{0,40}\]"
+    r"|:\d:[\w.]+ *:\d+ *: \d+ us:",
     "long_time": rf"\[?(?:[A-Z][a-z]{{2}} )?[A-Z][a-z]{{2}} +\d\d? {_CLOCK}(?: \d{{4}})?\]?",
     "rank": r"\[(?:rank ?\d+|default\d+|\d+(?:,\d+)?)\](?:<std(?:out|err)>)?|\([\w.]+ pid=\d+[^)]{0,40}\)",
     "nccl": r"[\w.-]{1,60}:\d+:\d+ \[\d+\] (?:[\w/.]+:\d+ )?(?=NCCL)",
-    "level_in_brackets": rf"\[ *{_LEVEL}(?:[ :][^\]]{{0,80}})? *\]|\[(?:\w+:)?(?:error|emerg|crit)\](?: \d+#\d+:)?|\[错误\]",
+    "level_in_brackets": rf"\[ *{_LEVEL}(?:[ :][^\]]{{0,80}})? *\]"
+    r"|\[(?:\w+:)?(?:error|emerg|crit)\](?: \d+#\d+:)?|\[错误\]",
     "level": rf"(?:[A-Za-z][\w.]{{0,30}} (?:- )?)?{_LEVEL}(?::[\w.]+:|(?= +[-|\[\d]|: ))",
     "source_place": r"\[ *[\w./-]{1,60}: *\d+\](?:\d+ )?",
     "android": r"(?:[\w./?]{1,60} )?[VDIWEF]/[\w.$-]{1,40} *(?:\( *\d+\))?:",
     "container": rf"[\w.-]{{1,40}}[-_]\d+ +\||#\d+ \d+\.\d+|\[pod/\S+\]|[^\t]{{1,80}}\t[^\t]{{1,80}}\t(?={_DATE}T)",
-    "build_step": r"##\[(?:error|warning)\]|::error::|\d{1,3}>(?=\S| )|(?:npm|gyp) (?:ERR!|error)(?: stack)?(?= |$)|[Ee]:(?= )",
+    "build_step": r"##\[(?:error|warning)\]|::error::|\d{1,3}>(?=\S| )"
+    r"|(?:npm|gyp) (?:ERR!|error)(?: stack)?(?= |$)|[Ee]:(?= )",
     "quote": r">+(?= |$)|E {3,}",
 }
 _PREFIX = re.compile(rf"(?:(?:{'|'.join(PREFIXES.values())})[ \t:|-]*){{1,6}}")

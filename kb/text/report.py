@@ -28,6 +28,7 @@ _FORM_LINE = re.compile(
     r"(?:[-*]|\w[.)、]) ?.{0,40}:|[-*] .{0,12}$|.{0,24}:$|.{0,4}$|.{0,40}(?:您(?!好)|请将|请在此|温馨提示)"
 )
 _HAN_SENTENCE = re.compile(f"[{HAN}]{{4}}")
+_FIELD = re.compile(r"\w+ *:(?: |$)", re.ASCII)
 _DIGITS = re.compile(r"\d+")
 
 
@@ -67,7 +68,7 @@ def _add_errors(report: Report, choice: Choice) -> None:
         report.strength, report.certainty = choice.strength, choice.certainty
 
 
-def _add_text(report: Report, lines: list[Line], choice: Choice, start: int) -> None:
+def _add_text(report: Report, lines: list[Line], choice: Choice, start: int, skipped: range) -> None:
     """Whatever is neither error nor frame, once for each kind of line."""
     errors = {each.place: each for each in choice.errors}
     # A log repeats its errors, and only the first and last copies were candidates.
@@ -95,16 +96,27 @@ def _add_text(report: Report, lines: list[Line], choice: Choice, start: int) -> 
             continue
         seen.add(kind)
         is_words = not is_output and is_prose(text) and (not line.fenced or _HAN_SENTENCE.search(text))
-        (prose if is_words else code).append(text)
+        if place not in skipped or (is_words and not _FIELD.match(text)):
+            (prose if is_words else code).append(text)
     report.prose = [normalise(text) for text in prose[:MAX_PROSE_LINES]]
     report.code = [normalise(text) for text in _ends(code, MAX_CODE_LINES)]
+
+
+def _summary(lines: list[Line], choice: Choice) -> range:
+    """Where a launcher or a build tool winds up after the last error. Its times, hosts and source lines say nothing."""
+    last = max((each.end for each in choice.errors if each.strength != Strength.SYMPTOM), default=-1)
+    places = [each.place for each in choice.wrappers if each.place > last]
+    if len(places) < 2:
+        return range(0)
+    end = next((at for at in range(max(places) + 1, len(lines)) if not _FIELD.match(lines[at].text)), len(lines))
+    return range(min(places), end)
 
 
 def _is_python_frame(line: Line) -> bool:
     return line.frame is not None and line.text.startswith("File")
 
 
-def _read(title: str, body: str, scorer: Scorer | None) -> Report:
+def _read(title: str, body: str, scorer: Scorer | None, *, is_query: bool) -> Report:
     title = " ".join(fold(plain(title[:LINE_CHARS])).split())[:LINE_CHARS]
     bare, severe = split_prefix(title)
     lines = read_lines(body)
@@ -115,14 +127,14 @@ def _read(title: str, body: str, scorer: Scorer | None) -> Report:
     choice = (scorer or shipped_scorer()).choose(lines)
     report = Report(normalise(bare or title))
     _add_errors(report, choice)
-    _add_text(report, lines, choice, start=has_title)
+    _add_text(report, lines, choice, start=has_title, skipped=_summary(lines, choice) if is_query else range(0))
     frames = list(dict.fromkeys(innermost_first(lines, choice)))
     report.frames = [normalise(frame) for frame in frames[:MAX_FRAMES] if frame]
     return report
 
 
 def read_report(title: str, body: str) -> Report:
-    return _read(title, restored(body), None)
+    return _read(title, restored(body), None, is_query=False)
 
 
 def read_query(text: str, scorer: Scorer | None = None) -> Report:
@@ -130,8 +142,6 @@ def read_query(text: str, scorer: Scorer | None = None) -> Report:
     text = without_courtesy(restored(text))
     first, _, rest = text.partition("\n")
     stands_alone = len(first) <= TITLE_CHARS and not rest.partition("\n")[0].strip() and not FENCE.match(first)
-    if stands_alone and not (
-        rest and (is_template(fold(first)) or find_frame(first) is not None or first.endswith(":"))
-    ):
-        return _read(strip_markup(first), rest, scorer)
-    return _read("", text, scorer)
+    leads_on = rest and (is_template(fold(first)) or find_frame(first) is not None or first.endswith(":"))
+    title, body = (strip_markup(first), rest) if stands_alone and not leads_on else ("", text)
+    return _read(title, body, scorer, is_query=True)

@@ -15,7 +15,7 @@ from kb.text.vocabulary import Vocabulary, Weights, shipped_vocabulary, total
 
 WEIGHTS_FILE = Path(__file__).with_name("error_weights.json")
 _MIN_CERTAINTY = 0.35  # missing an error costs a search more than taking a line of prose for one
-_MIN_LOGGED_CERTAINTY = 0.03  # for a line that its logger calls an error
+_MIN_MARKED_CERTAINTY = 0.03  # for a line that its logger calls an error, or that a compiler gives a place
 _SURE = 0.8
 
 
@@ -45,8 +45,10 @@ class Scorer:
         odds = sum(math.exp(min(score, 30)) for score, _ in scored)
         certainty = odds / (1 + odds)
         warnings = [each for _, each in scored if each.shape == "warning"]
-        is_logged = bool(scored) and lines[scored[0][1].place].severe
-        if certainty < (_MIN_LOGGED_CERTAINTY if is_logged else _MIN_CERTAINTY):
+        is_marked = any(
+            lines[each.place].severe or (each.shape == "located" and each.alarm > 0) for _, each in scored[:1]
+        )
+        if certainty < (_MIN_MARKED_CERTAINTY if is_marked else _MIN_CERTAINTY):
             return Choice(warnings, [], Strength.WEAK if warnings else Strength.NONE, certainty if warnings else 0.0)
         (_, best), *rest = scored
         others = [each for score, each in rest if _is_error(each, score, lines[each.place])]

@@ -48,5 +48,6 @@ def innermost_first(lines: list[Line], choice: Choice) -> Iterator[str]:
 
     stacks = sorted(_stacks(lines, wrappers | {each.place for each in choice.errors}), key=distance)
     for rank, stack in enumerate(stacks):
-        if not (rank and stack.is_outermost_first and wrappers.intersection(range(stack.end, stack.end + 4))):
+        is_wrappers = stack.is_outermost_first and wrappers.intersection(range(stack.end, stack.end + 4))
+        if not (is_wrappers and (rank or stack.start > main)):
             yield from reversed(stack.frames) if stack.is_outermost_first else stack.frames

@@ -17,6 +17,7 @@ _HINT = re.compile(r'\{\s*"|\\n|msg=')
 _PAIR = re.compile(r'([\w.@-]{1,40})=("(?:[^"\\]|\\.)*+"|\S*)(?: +|$)')
 # A Windows path has "\n" too, but never before these.
 _ESCAPED_BREAK = re.compile(r"\\n(?:  |\\[tn]|Traceback|[\w.]{0,80}(?:Error|Exception)\b)|\\r\\n")
+_SENTENCE = re.compile(r"[A-Za-z]{2} +[A-Za-z]{2}.*[A-Za-z]{3}|rror|xception")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|x1b|[nrt\"'\\])")
 _SIMPLE_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "x1b": "\x1b"}
 
@@ -83,9 +84,8 @@ def _unpacked_line(line: str) -> str:
         return record
     lead, brace, rest = line.partition('{"')
     # Behind a time or a container's name; behind an error's own words, the JSON is part of that error.
-    if brace and not re.search(r"[A-Za-z]{2} +[A-Za-z]{2}.*[A-Za-z]{3}|rror|xception", lead[:200]):
-        if record := _record(brace + rest):
-            return record
+    if brace and not _SENTENCE.search(lead[:200]) and (record := _record(brace + rest)):
+        return record
     return _unescaped(line) if _ESCAPED_BREAK.search(line) else line
 
 

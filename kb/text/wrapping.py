@@ -14,7 +14,8 @@ _MIN_BREAKS = 3  # at any other width, fewer are chance
 
 _FENCES = re.compile(r"(^ *```.*\n?)", re.MULTILINE)
 _IS_LOG = re.compile(r"rror|ERROR|xception|ail(?:ed|ure)|atal|annot |not found|anic|错误|失败")
-_STARTS_ANEW = re.compile(r"\s*(?:$|Traceback|File \"|[\w.]+(?:Error|Exception|Warning):|[-=*#_^~]{4})|  |\t|[-*] ")
+_STARTS_ANEW = re.compile(r"\s*(?:$|```|Traceback|File \"|[\w.]+(?:Error|Exception|Warning):|[-=*#_^~]{4})|  |\t|[-*] ")
+_NEW_MESSAGE = re.compile(r"[\w-]{3,}(?:\[\d+\])?: |\S+:\d+:|[A-Z][a-z]+\b|\d+ \w")
 _DIGITS = re.compile(r"\d+")
 _RULE = re.compile(r"(?:[-=*#_^~|+]{3}|[\u2500-\u257f])\s*$")
 _OUTPUT = re.compile(r": |[/\\[(_]")
@@ -36,7 +37,7 @@ def _may_continue(line: str, following: str) -> bool:
 
 def _is_unfinished(line: str, following: str) -> bool:
     """Every text has a longest line, so one alone must also read as if it went on."""
-    return not line.endswith((".", ":", ")", "!", ";")) and not re.match(r"\S+:|[A-Z][a-z]+\b|\d+ \w", following)
+    return not line.endswith((".", ":", ")", "!", ";")) and not _NEW_MESSAGE.match(following)
 
 
 def _cuts(lines: list[str], sizes: list[int], width: int, slack: int) -> dict[int, str]:
@@ -87,9 +88,15 @@ def _unwrapped(block: str) -> str:
     return "".join(line + joints.get(at, "\n") for at, line in enumerate(lines))[:-1]
 
 
+def _is_wrapped_whole(text: str) -> bool:
+    sizes = list(map(len, text.split("\n")))
+    width = next((each for each in _TERMINAL_WIDTHS if each - 2 <= max(sizes) <= each), None)
+    return width is not None and sum(size > width - 10 for size in sizes) >= _MIN_BREAKS
+
+
 def unwrap(text: str) -> str:
     """A wrapped log gives itself away by lines that reach one width and never pass it. Each code block is one log."""
-    if "```" not in text:
+    if "```" not in text or _is_wrapped_whole(text):
         return _unwrapped(text)
     # The parts are: prose, fence, code, fence, prose, and so on.
     return "".join(_unwrapped(part) if at % 4 == 2 else part for at, part in enumerate(_FENCES.split(text)))
