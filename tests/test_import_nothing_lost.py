@@ -186,3 +186,10 @@ def test_rows_of_the_first_release_keep_their_ids(store):
         answer = Comment(body="Oil it", accepted=True)
         store.put([Thread(id=name, number=1, title=title, body=body, created_at=day, comments=[answer])])
     assert counts(load(store, "b.csv", HEAD + "1,Yarn snaps,Red one,2024-03-05,Oil it\n" + JAM)) == (0, 0, 2)
+
+
+def test_a_row_that_the_first_release_ran_together_with_the_next_is_mended(store):
+    store.put([Thread(id="1", number=1, title="Jam", body="It stops\topen\n2\tSnag\tTorn\topen")])
+    content = 'ID\tTitle\tBody\tState\n1\tJam\t"It stops\topen\n2\tSnag\tTorn\topen\n'
+    assert counts(load(store, "t.tsv", content)) == (1, 1, 0)
+    assert store.get("1").body == '"It stops'

@@ -4,7 +4,7 @@ import pytest
 from dump_builders import counts, load, said, write
 
 from kb.sources.importing import import_paths
-from kb.threads import Thread
+from kb.threads import Comment, Thread
 
 DAY = "2024-03-04T08:00:00Z"
 
@@ -93,6 +93,13 @@ def test_gitlab(store, imports):
     assert (second.duplicate_of, second.comments, report.problems) == ("acme/loom#1", (), [])
 
 
+def test_a_duplicate_in_a_gitlab_subgroup(store):
+    issues = [each | {"web_url": each["web_url"].replace("acme", "acme/mill")} for each in ISSUES]
+    load_all(store, {"issues.json": issues, "notes.json": NOTES})
+    first, second = store.threads()
+    assert second.duplicate_of == first.id
+
+
 def test_missing_replies_and_missing_issues_are_reported(store):
     assert "import both together" in load(store, "notes.json", NOTES).problems[0]
     assert "Replies are missing from 1 " in load(store, "issues.json", ISSUES).problems[0]
@@ -173,11 +180,13 @@ def test_stack_exchange(store, dump):
     assert counts(load_all(store, STACK[dump], repo="https://qa.example")) == (0, 0, 2)
 
 
-def test_a_question_that_the_first_release_stored_keeps_its_id(store):
-    old_id = Thread(title="It&#39;s stuck", body=QUESTIONS[0]["link"]).id
-    store.put([Thread(id=old_id, title="It&#39;s stuck", url=QUESTIONS[0]["link"])])
-    assert counts(load(store, "q.json", {"items": [QUESTIONS[0] | {"answers": ANSWERS}]})) == (0, 1, 0)
-    assert len(store.get(old_id).comments) == 2
+@pytest.mark.parametrize("link", [QUESTIONS[0]["link"], None])
+def test_a_question_that_the_first_release_stored_keeps_its_id_and_has_each_answer_once(store, link):
+    old_id = Thread(title="It&#39;s stuck", body=link or "<p>It stops.</p>").id
+    raw = [Comment(body=each["body"]) for each in ANSWERS]
+    store.put([Thread(id=old_id, title="It&#39;s stuck", url=link, comments=raw)])
+    assert counts(load(store, "q.json", {"items": [QUESTIONS[0] | {"answers": ANSWERS, "link": link}]})) == (0, 1, 0)
+    assert said(store.get(old_id)) == [(None, "Wait."), (None, "Oil it.")]
 
 
 def test_two_sites_may_use_the_same_numbers(store):

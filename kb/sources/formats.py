@@ -31,6 +31,7 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _ADVICE_BY_MAGIC = {
     b"PK\x03\x04": say("is a zip archive or a workbook; unpack it, or save the sheet as CSV."),
+    b"pack.json\0": say("is a pack; take it in with `kb pull`."),
     b"%PDF-": say("is a PDF; save the page as text or HTML."),
 }
 _OPENS_JSON = re.compile(r'[\s\[]*+(?:\{\s*+["}]|\]\s*+$)')

@@ -34,6 +34,12 @@ def _weight(posts: Iterable[Thread | Comment]) -> int:
     return sum(len(post.body) + _POST_OVERHEAD_CHARS for post in posts)
 
 
+def _reads_better(comments: list[Comment], held: Thread) -> bool:
+    """Whether these are the answers that the first release stored without ids, and as raw HTML or empty."""
+    is_raw = all(not each.id and (each.body.startswith("<") or not each.body) for each in held.comments)
+    return is_raw and 0 < len(held.comments) <= len(comments) and all(each.id for each in comments)
+
+
 class Intake:
     def __init__(self, store: Store, progress: Progress, *, revive: bool, options: Options) -> None:
         self.report = ImportReport()
@@ -184,11 +190,13 @@ class Intake:
 
     def _original(self, thread: Thread, mark: Part) -> str | None:
         """The id of what a thread duplicates. One that is still to come is named, unless another thread has its id."""
-        refs = self._refs(mark.value, mark.source)
+        refs = self._refs(mark.value if thread.repo else mark.value.removeprefix("#"), mark.source)
         if len(refs) == 1 and (original := self._store.get(refs[0])):
             return original.id
         number = mark.value.rpartition(":")[2].removeprefix("#")
         name = number if "#" in number or not thread.repo else f"{thread.repo}#{number}"
+        if thread.repo and "/" in thread.repo and "/" not in name:  # GitLab leaves out the group that both are in
+            name = f"{thread.repo.partition('/')[0]}/{name}"
         return name if thread.repo or self._store.key_of(name) is None else None
 
     def _attach(self, held: Thread, bundle: Bundle) -> None:
@@ -197,7 +205,9 @@ class Intake:
             thread = replace(thread, body=body.value)
         if (mark := bundle.detail("duplicate_of")) and held.state != "open":
             thread = replace(thread, duplicate_of=self._original(held, mark), state_reason="duplicate")
-        changed = thread != held and self._store.put([thread]).updated
+        if is_reread := _reads_better(comments, held):
+            thread = replace(thread, comments=comments)
+        changed = thread != held and self._store.put([thread], complete=is_reread).updated
         changed = (comments and self._store.add_comments(held.id, comments)) or changed
         if changed:
             held = self._store.get(held.id) or held

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kb.display.catalogue import say
+from kb.display.installs import need_full_install
 from kb.sources.files.streams import CHUNK_BYTES, FileError
 
 ROWS_PER_BATCH = 200
@@ -37,6 +38,7 @@ def _explained(what: str, advice: str) -> Iterator[None]:
 
 
 def parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
+    need_full_install("pyarrow", say("Reading Parquet"))
     # Straight from Arrow: `datasets` would first copy the file into its cache.
     import pyarrow.parquet as pq
 
@@ -54,6 +56,7 @@ def _all_splits(dataset: Any) -> Iterator[tuple[int, Any]]:
 
 
 def saved_rows(folder: Path) -> Iterator[tuple[int, Any]]:
+    need_full_install("datasets", say("Reading a dataset"))
     import datasets
 
     with _explained(say("a saved dataset"), say("save it again with save_to_disk")):
@@ -64,6 +67,7 @@ def hub_rows(name: str) -> Iterator[tuple[int, Any]]:
     found = _HUB_NAME.fullmatch(_HUB_PREFIX.sub("", name, count=1).replace("\\", "/").rstrip("/"))
     if not found:
         raise FileError(say("names no dataset; write it as hf://OWNER/NAME or hf://OWNER/NAME/FILE."))
+    need_full_install("datasets", say("Reading a dataset"))
     import datasets
 
     repo, revision, inside = found.groups()

@@ -52,28 +52,34 @@ def _says_the_same(held: Thread, row: Thread) -> bool:
     return _words(held.title) == _words(row.title) and (short in ("", long) or is_cut)
 
 
+def _reads_as_edited(held: Thread, row: Thread) -> bool:
+    is_extended = bool(held.body) and row.body.startswith(f"{held.body}\n\n")  # by a column that went unread before
+    is_overrun = row.body.startswith('"') and held.body.startswith(row.body[1:])  # at a stray quote, by an old import
+    return is_extended or is_overrun or reads_alike(held.body, row.body)
+
+
 def _is_same(held: Thread, row: Thread, *, came_from: str | None, file: str, is_keyed: bool, is_beside: bool) -> bool:
     """`is_keyed`: a tracker or the user vouches for the row's id. `is_beside`: this file has brought `held` too."""
-    if _own_link(held) and _own_link(row) and held.url != row.url:
+    if _own_link(held) and _own_link(row) and held.url != row.url:  # two trackers, or one that has moved
         return _says_the_same(held, row) and bool(held.body and row.body)
     is_dated = bool(held.created_at and row.created_at)
     at_once = bool(row.created_at and held.created_at == row.created_at and row.created_at.time() != time.min)
-    if _says_the_same(held, row):
+    if _says_the_same(held, row):  # but a bare title, such as "Login fails", stands in many tables
         is_vague = not (held.body and row.body) and not is_keyed and came_from != file
         return not (is_vague and is_dated and held.created_at != row.created_at and _answer(held) != _answer(row))
-    if is_beside:
+    if is_beside:  # a file tells one thread twice only in snapshots of different times
         return at_once and bool(held.updated_at and row.updated_at) and held.updated_at != row.updated_at
     if (is_keyed and at_once) or (_own_link(row) and held.url == row.url):
         return True
-    same_title = bool(row.title) and _words(held.title) == _words(row.title)
-    is_extended = bool(held.body) and row.body.startswith(f"{held.body}\n\n")  # by a column that went unread before
-    alike = is_extended or reads_alike(held.body, row.body)
+
+    # The text differs, so this is an edit or a stranger. The less the source vouches, the more must agree.
+    same_title, alike = bool(row.title) and _words(held.title) == _words(row.title), _reads_as_edited(held, row)
+    answers = {_answer(held), _answer(row)}
     if row.number is None and not row.url and not is_keyed:
         return came_from == file and same_title and alike
-    is_bodiless = not held.body and not row.body
     if came_from == file:
-        return same_title or alike or (is_bodiless and _answer(row) is not None and _answer(held) == _answer(row))
-    if None not in (_answer(held), _answer(row)) and _answer(held) != _answer(row):
+        return same_title or alike or (not held.body and not row.body and len(answers) == 1 and None not in answers)
+    if len(answers - {None}) == 2:
         return False
     if is_keyed or at_once or _DOWNLOADED_AGAIN.sub("", came_from or "") == _DOWNLOADED_AGAIN.sub("", file):
         return same_title or alike or (_has_address(held) and not row.body)

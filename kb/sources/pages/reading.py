@@ -17,6 +17,7 @@ from kb.threads import Thread
 
 _NOT_TEXT = re.compile(r"[\0\x1a\ufeff]|\x1b\[[\d;]{0,30}m")  # left by editors, crashes and coloured logs
 _TOO_LONG = say("is longer than the {limit:,} characters of a thread; shorten or split it.", limit=MAX_THREAD_CHARS)
+MAX_FAQ_CHARS = 5_000_000  # anything longer is a log, and would be slow to read as Markdown
 _LOG_SUFFIXES = {".log", ".out", ".err"}
 _ASKS = re.compile(r"[?？问問]|\bQ(?:uestion)? ?[\d:：.*]|如何|怎么|How ")
 _FRONT_MATTER = re.compile(r"\A\s*---\n\w+:.{0,5000}?\n---\n", re.DOTALL)
@@ -36,9 +37,9 @@ def _text(path: Path, encoding: str) -> str:
 
 def _may_be_faq(page: Thread, text: str, path: Path) -> bool:
     """Most pages are logs, or conversations between people, and need no second reading."""
-    if _LOG_SUFFIXES & {*path.suffixes} or id_from_url(page.url or ""):
+    if len(text) > MAX_FAQ_CHARS or _LOG_SUFFIXES & {*path.suffixes} or id_from_url(page.url or ""):
         return False
-    if any(comment.author for comment in page.comments):
+    if {comment.author for comment in page.comments} - {None, "Q", "A", "问", "答"}:
         return bool(NAMES_A_FAQ.search(path.name)) and not any(comment.created_at for comment in page.comments)
     return bool(NAMES_A_FAQ.search(path.name) or NAMES_A_FAQ.search(text) or _ASKS.search(text))
 

@@ -13,7 +13,6 @@ from kb.sources.shapes.described import to_rest
 from kb.sources.shapes.rest import comment_from_rest, thread_from_row
 from kb.sources.shapes.states import reason_of, state_of
 from kb.sources.shapes.values import Record, count, first, is_true, listed, objects, part, text
-from kb.threads import Thread
 
 _TIMES = {"created_at": "created_at", "updated_at": "updated_at"}
 _GITLAB_ISSUE = _TIMES | {
@@ -175,8 +174,10 @@ def _stack_question(question: Record, options: Options) -> Iterator[Item]:
         "labels": re.findall(r"[^<>|]+", tags) if isinstance(tags := fields["labels"], str) else tags,
     }
     alias = _alias("stackexchange", number)
-    formerly = Thread(title=text(question.get("title")) or "", body=link).id if link else None
-    yield Tracked(thread_from_row(fields | own, host_of(link) or options.repo), alias, formerly)
+    thread = thread_from_row(fields | own, host_of(link) or options.repo)
+    # The first release read a question as a row without a number.
+    as_row = {"title": question.get("title"), "body": question.get("body"), "html_url": link}
+    yield Tracked(thread, alias, thread_from_row(as_row, options.repo).id if as_row["title"] else None)
     if fields["accepted"]:
         yield Detail(alias, "accepted", text(fields["accepted"]) or "")
     for original in objects(part(question, "closed_details").get("original_questions"))[:1]:

@@ -20,7 +20,7 @@ ANCHOR = re.compile(
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "html_block", "reference"])
 _TAGGED = re.compile(r"<(summary|h[1-6])\b([^>]*)>")
 _TAG_ID = re.compile(r"\b(?:id|name)=[\"']([^\"']+)")
-_TAGGED_LINES = 6
+_MAX_QUESTION_LINES = 10
 _FOLDED = re.compile(r'\?\?\?\+? \w+ "(.+)"|!!! (?:question|faq) "(.+)"|:{3,} ?(?:details|\{dropdown\}) (.+)')
 _BOLD = re.compile(r"(?:\d{1,4}[.、] ?)?(\*\*|__)(?:(?!\1).)+\1[?？:：]?", re.DOTALL)
 _LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()]*\)")
@@ -79,7 +79,7 @@ def _tagged(lines: Sequence[str], place: int) -> Mark | None:
         return Mark(place, place + 1, next(filter(None, folded.groups())))
     if not lines[place].lstrip().startswith("<") or not (tag := _TAGGED.search(lines[place])):
         return None
-    inside, closed, after = "\n".join(lines[place : place + _TAGGED_LINES])[tag.end() :].partition(f"</{tag[1]}>")
+    inside, closed, after = "\n".join(lines[place : place + _MAX_QUESTION_LINES])[tag.end() :].partition(f"</{tag[1]}>")
     if not closed or re.sub("<[^>]*>", "", after.partition("\n")[0]).strip():
         return None
     level, named = BELOW_HEADINGS if tag[1] == "summary" else int(tag[1][1]), _TAG_ID.search(tag[2])
@@ -88,7 +88,7 @@ def _tagged(lines: Sequence[str], place: int) -> Mark | None:
 
 def _opening(lines: Sequence[str], start: int, end: int) -> Mark:
     """As much of a paragraph as is its question: an answer may follow without a blank line."""
-    stop = start + 1
+    stop, end = start + 1, min(end, start + _MAX_QUESTION_LINES)
     while stop < end and not (
         lines[stop - 1].rstrip("*_").endswith(("?", "？"))
         or lines[stop - 1].endswith("**")

@@ -128,7 +128,7 @@ def find_questions(marks: dict[str, list[Mark]], lines: Sequence[str], *, is_nam
     asking = [section for section in answered if section.mark.asks]
     labelled = [section for section in asking if section.mark.is_labelled]
     in_faq = [section for section in answered if section.in_faq]
-    of_a_form = sum(bool(wording.FORM.search(section.mark.title)) for section in sections)
+    of_a_form = sum(bool(wording.FORM.search(section.mark.title)) for section in answered)
     if not labelled and of_a_form and (not in_faq or 4 * of_a_form > len(answered)):
         return []
     if len(asking) >= max(_FEWEST_UNNAMED, _ASKING_SHARE * len(answered)):

@@ -11,6 +11,7 @@ from kb.sources.items import Page
 from kb.sources.pages.faq import wording
 from kb.sources.pages.faq.marks import ANCHOR, BELOW_HEADINGS, Mark, find_marks
 from kb.sources.pages.faq.outline import Section, find_questions, is_text
+from kb.sources.pages.faq.tables import unfold_tables
 from kb.sources.pages.heading import MAX_TITLE_CHARS
 from kb.threads import Comment, Thread
 
@@ -121,9 +122,9 @@ def _rest(whole: Thread, sections: Sequence[Section], lines: Sequence[str], head
 
 def split(whole: Thread, markdown: str, slug: Slugger = github_slug) -> Page:
     """The page, with its questions if it is a FAQ. `slug` makes the anchor of a heading that names none."""
-    lines = markdown.split("\n")
-    marks, code = find_marks(lines)
     is_named = bool(wording.NAMES_A_FAQ.search(f"{whole.id} {whole.title}"))
+    lines = (unfold_tables(markdown) if is_named else markdown).split("\n")
+    marks, code = find_marks(lines)
     sections = find_questions(marks, lines, is_named=is_named)
     if not sections:
         return Page(whole)

@@ -44,7 +44,7 @@ FORM = re.compile(
     r"what (?:happened|went wrong|did you|were you)|what you expected|"
     r"(?:expected|actual|current) (?:behaviou?r|result)|"
     r"(?:steps|how) (?:to|can we) reproduce|are you (?:using|running|willing|seeing)|existing issue|anything else|"
-    r"is your feature|describe the (?:bug|problem)|"
+    r"^(?:environment|system info\w*|环境信息)$|is your feature|describe the (?:bug|problem)|"
     r"[复重]现步骤|如何复现|[期预][望期]的?(?:行为|结果)|发生了什么|是否已有",
     re.IGNORECASE,
 )
