@@ -72,6 +72,11 @@ def test_the_query_encoder_agrees_with_the_model(model, encoder_folder):
     assert cosines.min() > 0.998
 
 
+def test_the_first_query_gets_the_same_vector_as_later_ones(encoder_folder):
+    fresh = OnnxEncoder(encoder_folder)
+    assert np.array_equal(fresh.embed(PROBES[:1], query=True), fresh.embed(PROBES[:1], query=True))
+
+
 def test_the_quick_tokenizer_gives_the_same_ids(model, encoder_folder):
     quick = QuickTokenizer(encoder_folder)
     pieces = st.sampled_from([" ", "\n", "Error", "0x7f", "显存不足", "'s", "<|return|>", "====", "\x00", "😕", " the"])

@@ -52,6 +52,13 @@ def test_an_overwritten_file(home, pattern):
 
 
 @pytest.mark.slow
+def test_overwritten_words_inside_a_segment(home):
+    [file] = home.glob("index/parts/segment-*/briefs.npy")
+    file.write_bytes(file.read_bytes().replace(b"[", b"\xff"))
+    assert_named_and_remade(home)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [{"totals": None}, {"segments": [3]}, {"threads": "8"}, {"encoder": None}, {"model": 5}, {"totals": "../x"}],

@@ -1,5 +1,6 @@
 """The encoder that an index carries with it. It embeds both queries and threads, offline and without torch."""
 
+import itertools
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -42,16 +43,19 @@ class OnnxEncoder:
         self._tokenizer = QuickTokenizer(folder)
         self._table = map_array(folder, "tokens")
         self._scales = map_array(folder, "token_scales") if self._table.dtype == np.int8 else None
-        self._session = self._start(min(_THREADS_PER_QUERY, _cores()))
+        # Laying the weights out for the processor takes as long as it saves in many queries, and `kb search` has one.
+        self._threads, self._calls = min(_THREADS_PER_QUERY, _cores()), itertools.count()
+        self._session = self._start(self._threads, laid_out=False)
         self._inputs = [each.name for each in self._session.get_inputs()]
 
-    def _start(self, threads: int) -> Any:
+    def _start(self, threads: int, *, laid_out: bool = True) -> Any:
         onnxruntime = onnx_runtime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.disable_prepacking", "0" if laid_out else "1")
         return onnxruntime.InferenceSession(str(self._folder / GRAPH), options, providers=["CPUExecutionProvider"])
 
     @cached_property
@@ -64,6 +68,8 @@ class OnnxEncoder:
         vars(self).clear()
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
+        if next(self._calls) == 1:
+            self._session = self._start(self._threads)
         return np.stack([self._run(self._session, self._ids(text, query)) for text in texts])
 
     def rounds(self, texts: Sequence[str]) -> Iterator[Array]:

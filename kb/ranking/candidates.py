@@ -53,6 +53,11 @@ def _best(index: Index, rows: Array, scores: Array, count: int) -> Array:
     return rows.take(np.lexsort((index.keys[rows], scores))[-count:])
 
 
+def _union(some: Array, others: Array) -> Array:
+    """NumPy's own would import its masked arrays, which a cold search feels."""
+    return np.array(sorted({*some.tolist(), *others.tolist()}), np.int64)
+
+
 def find_candidates(
     index: Index,
     query: Query,
@@ -73,7 +78,7 @@ def find_candidates(
         passing = mask.take(matching)
         rows = _best(index, matching[passing], scores[passing], BY_KEYWORDS + extra)
         if dense and vector is not None:
-            rows = np.union1d(rows, index.nearest(dense, vector - dense.mean, mask, BY_VECTOR + extra))
+            rows = _union(rows, index.nearest(dense, vector - dense.mean, mask, BY_VECTOR + extra))
         return np.sort(rows)
 
     def unresolved(rows: Array | slice) -> Array:
@@ -82,5 +87,5 @@ def find_candidates(
     extra = max(0, 2 * request.k - BY_VECTOR)
     rows = near(allowed, extra)
     if request.resolved_only and 2 * np.count_nonzero(unresolved(rows)) > len(rows):
-        rows = np.union1d(rows, near(allowed & ~unresolved(slice(None)), extra))
+        rows = _union(rows, near(allowed & ~unresolved(slice(None)), extra))
     return rows

@@ -68,5 +68,5 @@ class Query:
         spoken = terms.fields & ~np.uint8(TITLE | PROSE) == 0  # errors and code read the same everywhere
         if flags & CHINESE:
             words, forms = splitter.split(" ".join(_HAN_RUN.findall(" ".join([report.title, *report.prose]))))
-            spoken = np.isin(terms.terms, hashed(Kind.WORD, words + forms))
+            spoken = np.isin(terms.terms, hashed(Kind.WORD, words + forms), assume_unique=True)
         return cls(report, Brief.of(report, text), terms, flags, spoken)
