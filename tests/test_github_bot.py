@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from fronts import here
 from github_stand_in import TOKEN, Reply
 from github_stand_in.rest_side import event
 from github_stand_in.scenes import ERROR, FIX, posts, report, settle, solved
@@ -20,7 +21,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from kb import Comment, Hit, KbError, Thread
+from kb import Comment, Hit, Hits, KbError, Thread
 from kb.bot.drafting import replay
 from kb.bot.events import Event
 from kb.bot.posting import POSTS
@@ -46,8 +47,7 @@ def answer(base, issue, post=True, **options):
 
 
 def kb(base, *arguments):
-    command = [sys.executable, "-c", "from kb.cli import main; main()", "bot", "--home", base.home.path, *arguments]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120)
+    return here("bot", "--home", base.home.path, *arguments)
 
 
 def test_the_command_only_prints_until_told_to_post(base, github, ready, tmp_path, monkeypatch):
@@ -100,7 +100,8 @@ def test_it_gives_at_most_three_matches_and_says_how_one_without_an_answer_ended
         Hit(id=f"{repo.name}#{each.number}", url=each.url, title="", confidence=0.9, confident=n != 1, **common)
         for n, each in enumerate(issues)
     ]
-    monkeypatch.setattr(base, "search", lambda *_, **__: hits)
+    monkeypatch.setattr(base, "search", lambda *_, **__: Hits(tuple(hits)))
+    base.home.save_setting("bot_posts", "confident")
     text = answer(base, report(repo), post=False).text
     assert re.findall(r"/issues/(\d+)", text) == ["1", "3", "4"]
     assert text.lower().count("closed") == 3
@@ -313,15 +314,14 @@ def test_a_borrowed_answer_and_a_fix_elsewhere_are_held_back(base, repo, monkeyp
     hit = base.search(original.body)[0]
     borrowed = replace(hit, answer=replace(hit.answer, body=SECRET, thread_id="acme/secret#5"))
     fixed = replace(hit, fix_url=f"{repo.github.url}/acme/secret/pull/6", duplicates=("acme/secret#5",))
-    monkeypatch.setattr(base, "search", lambda *_, **__: [borrowed, fixed])
+    monkeypatch.setattr(base, "search", lambda *_, **__: Hits((borrowed, fixed), error=(ERROR,)))
     text = answer(base, report(repo), post=False).text
     assert FIX in text and "secret" not in text and SECRET not in text
 
 
 def test_replay_uses_only_earlier_issues(base, github, repo):
     repo.fill(30)
-    first = report(repo).close()
-    later = solved(repo)
+    first, later = solved(repo), solved(repo)
     repo.add("Please add a dark theme", "Too bright.")
     base.sync(repo.name)
     base.build(vectors=False)
@@ -330,9 +330,15 @@ def test_replay_uses_only_earlier_issues(base, github, repo):
     drafts = replay(base, 3)
 
     assert [[hit.url for hit in draft.hits] for draft in drafts] == [[], [first.url], []]
-    done = kb(base, "--replay", "3", "--repo", repo.name)
-    assert done.stdout.splitlines()[-1] == "The bot would have commented on 1 of 3 issues (33%)."
-    assert f"#{later.number} " in done.stdout and not github.requests
+    shown = kb(base, "--replay", "3", "--repo", repo.name).stdout
+    assert "The bot would have commented on 1 of 3 issues (33%)." in shown and "2  no confident match" in shown
+    assert f"#{later.number} " in shown and "dark theme" not in shown and not github.requests
+    assert "没有确定相同的问题" in kb(base, "--replay", "3", "--all", "--lang", "zh").stdout.partition("dark theme")[2]
+    values = json.loads(kb(base, "--replay", "3", "--json").stdout)
+    assert (values["replayed"], values["replied"]) == (3, 1)
+    assert [(each["url"], each["reply"]) for each in values["issues"]] == [(later.url, drafts[1].text)]
+    everything = json.loads(kb(base, "--replay", "3", "--json", "--all").stdout)["issues"]
+    assert [each["silence"] for each in everything] == ["no confident match", None, "no confident match"]
 
 
 _JSON = st.recursive(
@@ -369,6 +375,7 @@ def test_actionlint_accepts_the_example_workflow_with_the_action(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="the action's script is bash")
 @pytest.mark.parametrize("post", ["false", "true"])
 def test_the_actions_script_syncs_and_answers(tmp_path, repo, token, post):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from kb import Answer, Hit, Hits
+from kb import Answer, Hit, Hits, Note
 from kb.display.catalogue import say
 from kb.display.excerpt import opened_at_fix
 from kb.display.reply import MAX_REPLY_CHARS, to_markdown, to_text
@@ -45,6 +45,24 @@ def test_a_reply_quotes_the_answer_and_links_it():
 def test_the_reply_is_in_the_askers_language():
     assert "已确认有效的解答" in Hits((hit(),)).to_markdown("训练时显存不够了怎么办 CUDA out of memory")
     assert Hits().to_markdown("显存不足") == "没有找到相似的问题。"
+
+
+@pytest.mark.parametrize("write", [Hits.to_markdown, Hits.to_text])
+def test_weak_hits_are_left_out_unless_asked_for(write):
+    hits = Hits((hit(confident=False, grade="weak"),))
+    assert write(hits, "slow") == "No similar issue was found."
+    assert write(hits, "slow", lang="zh") == "没有找到相似的问题。"
+    assert "weak match" in write(hits, "slow", grade="weak")
+    assert write(Hits((hit(confident=False),)), "slow", grade="same") == "No similar issue was found."
+
+
+@pytest.mark.parametrize("write", [Hits.to_markdown, Hits.to_text])
+def test_an_asker_hears_of_several_causes_and_of_an_open_thread_but_not_of_the_index(write):
+    stale, causes = Note("index_stale", "Run kb index."), Note("several_causes", "It has several causes.")
+    hits = Hits((hit(),), (stale, causes))
+    assert write(hits, "oom").startswith("It has several causes.\n\nThis looks like")
+    assert write(hits, "oom", max_chars=60) == write(Hits((hit(),)), "oom", max_chars=60)
+    assert write(Hits((), (stale, Note("known_but_open", "It is still open."))), "oom") == "It is still open."
 
 
 def test_a_hit_without_an_answer_says_how_it_ended():

@@ -13,12 +13,14 @@ from kb.errors import InputError
 from kb.ids import is_url
 
 if TYPE_CHECKING:
-    from kb.results import Answer, Hit
+    from kb.results import Answer, Hit, Note
 
 MAX_REPLY_CHARS = 12_000  # far below GitHub's 65,536 for a comment
 ANSWER_CHARS, ANSWER_LINES = 2000, 40
 LEAST_ANSWER_CHARS = 40  # less says nothing, and the link serves better
 LINE_CHARS = 200
+NOTE_CHARS = 600
+_FOR_ASKERS = ("several_causes", "known_but_open")  # the other notes are for whoever keeps the home
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,8 @@ class _Plain:
     language: Language
     gap = "\n"
 
-    def text(self, text: str) -> str:
-        return one_line(in_language(text, self.language), LINE_CHARS)
+    def text(self, text: str, limit: int = LINE_CHARS) -> str:
+        return one_line(in_language(text, self.language), limit)
 
     def link(self, text: str, url: str | None) -> str:
         is_usable = url and is_url(url) and len(url) <= quoting.MAX_URL_CHARS
@@ -47,8 +49,8 @@ class _Markdown(_Plain):
     inert: bool
     gap = "\n\n"
 
-    def text(self, text: str) -> str:
-        return quoting.escaped(super().text(text), self.inert)
+    def text(self, text: str, limit: int = LINE_CHARS) -> str:
+        return quoting.escaped(super().text(text, limit), self.inert)
 
     def link(self, text: str, url: str | None) -> str:
         return quoting.link(super().text(text), url, self.inert)
@@ -113,12 +115,19 @@ def _openings(write: _Plain, lead: str, hit: "Hit", mark_grade: bool) -> Iterato
     yield from (write.text(one_line(title, length)) for length in range(len(title), 0, -1))
 
 
-def _reply(write: _Plain, hits: Sequence["Hit"], max_chars: int | None) -> str:
+def _reply(write: _Plain, hits: Sequence["Hit"], notes: Sequence["Note"], max_chars: int | None) -> str:
     limit = MAX_REPLY_CHARS if max_chars is None else max_chars
     if limit < 1:
         raise InputError(say("max_chars must be at least 1, not {limit}.", limit=limit))
+    remarks = "".join(f"{write.text(note.message, NOTE_CHARS)}\n\n" for note in notes if note.code in _FOR_ASKERS)
+    if len(remarks) > (limit // 3 if hits else limit):  # an answer needs the room more
+        remarks = ""
     if not hits:
-        return one_line(write.text(WORDS["nothing"]), limit)
+        return remarks.rstrip() or one_line(write.text(WORDS["nothing"]), limit)
+    return remarks + _listed(write, hits, limit - len(remarks))
+
+
+def _listed(write: _Plain, hits: Sequence["Hit"], limit: int) -> str:
     is_sure = any(hit.confident for hit in hits)
     marked = [hit.grade != ("same" if is_sure else "related") for hit in hits]
     lead = write.text(WORDS["same" if is_sure else "loose"])
@@ -133,15 +142,25 @@ def _reply(write: _Plain, hits: Sequence["Hit"], max_chars: int | None) -> str:
     return reply
 
 
-def to_markdown(hits: Sequence["Hit"], language: Language, *, inert: bool = False, max_chars: int | None = None) -> str:
-    """A reply in `language`: each hit with its quoted answer, or with how it ended.
+def to_markdown(
+    hits: Sequence["Hit"],
+    language: Language,
+    *,
+    notes: Sequence["Note"] = (),
+    inert: bool = False,
+    max_chars: int | None = None,
+) -> str:
+    """A reply in `language`: each hit with its quoted answer, or with how it ended, after those of
+    the search's `notes` that concern an asker.
 
     To keep within `max_chars` the last hits are left off, and then the first is shortened.
     `inert` is for GitHub: the reply then notifies nobody and leaves no back-link in the threads it names.
     """
-    return _reply(_Markdown(language, inert), hits, max_chars)
+    return _reply(_Markdown(language, inert), hits, notes, max_chars)
 
 
-def to_text(hits: Sequence["Hit"], language: Language, *, max_chars: int | None = None) -> str:
+def to_text(
+    hits: Sequence["Hit"], language: Language, *, notes: Sequence["Note"] = (), max_chars: int | None = None
+) -> str:
     """As `to_markdown`, in plain text."""
-    return _reply(_Plain(language), hits, max_chars)
+    return _reply(_Plain(language), hits, notes, max_chars)
