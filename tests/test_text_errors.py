@@ -121,6 +121,27 @@ LOGS = {
     "logger's level": ("10:00:01 INFO ready\n10:00:02 ERROR the licence has expired", "the licence has expired"),
     "logfmt": ('level=info msg=ready\nlevel=error msg="volume is not mounted"', "volume is not mounted"),
     "chinese program": ("2024-01-01 10:00:00 ERROR 找不到字体文件\n程序异常退出", "找不到字体文件"),
+    "cleanup after a bare exception": (
+        f"{TRACEBACK}NotImplementedError\nException ignored in: <function Job.__del__ at 0x7f00aa11bb22>\n"
+        f"{TRACEBACK}AttributeError: 'Job' object has no attribute 'pool'",
+        "NotImplementedError",
+    ),
+    "a bare class ends a traceback": (TRACEBACK + "queue.Full", "queue.Full"),
+    "cmake's second heading": (
+        "CMake Error at CMakeLists.txt:4 (add_library):\n  Cannot find source file:\n\n    lost.cc",
+        "CMake Error at CMakeLists.txt (add_library): Cannot find source file: lost.cc",
+    ),
+    "gradle's reason in harmless words": (
+        "FAILURE: Build failed with an exception.\n* What went wrong:\nA problem occurred configuring project ':a'.\n"
+        "> Set ndkVersion in the module's build file.",
+        "Set ndkVersion in the module's build file.",
+    ),
+    "go test": ("--- FAIL: TestAdd (0.00s)\n    add_test.go:9: got 2, want 3\nFAIL", "got 2, want 3"),
+    "powershell": (
+        "Remove-Item : Cannot find path 'out' because it does not exist.\n"
+        "    + CategoryInfo          : ObjectNotFound: (out:String) [Remove-Item], ItemNotFoundException",
+        "Remove-Item : Cannot find path 'out' because it does not exist.",
+    ),
     "within a sentence": (
         "运行时报错ModuleNotFoundError: No module named 'cv2'",
         "ModuleNotFoundError: No module named 'cv2'",

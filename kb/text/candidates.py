@@ -82,15 +82,29 @@ def _with_message(lines: list[Line], place: int, shape: str, error: str) -> tupl
             break
         if not is_template(following.text):
             count = None if _NO_MESSAGE.match(error) else _MESSAGE_WORDS
-            return end, " ".join([error, *following.text.split()[:count]])
+            error = " ".join([error, *following.text.split()[:count]])
+            is_heading_too = error.startswith("CMake Error") and error.endswith(":") and following.text.count(":") == 1
+            if is_heading_too and end + 1 < len(lines):
+                return end + 1, f"{error} {lines[end + 1].text}"
+            return end, error
     return place, error
+
+
+def _is_cleanup(lines: list[Line], place: int, found: list[Candidate]) -> bool:
+    """Whether it was raised while tidying up after an exception above."""
+    if lines[place].text.startswith("Suppressed: "):
+        return True
+    last = next((each for each in reversed(found) if each.shape in ("exception", "bare_exception")), None)
+    between = lines[last.end + 1 : place] if last and last.wrapping < 0 else []
+    is_ignored = any(line.text.startswith("Exception ignored") for line in between)
+    return is_ignored and sum("Traceback (most" in line.text for line in between) == 1
 
 
 def find_candidates(lines: list[Line], vocabulary: Vocabulary) -> list[Candidate]:
     alarming = _alarming(lines, vocabulary)
     found: list[Candidate] = []
     for place, words, alarm, repeats in alarming:
-        if found and (place <= found[-1].end or lines[place].text.startswith("Suppressed: ")):
+        if found and (place <= found[-1].end or _is_cleanup(lines, place, found)):
             continue
         line = lines[place]
         shape, strength, error = find_shape(line.text)

@@ -75,6 +75,7 @@ FRAMES = {
     "android": r"#\d\d +pc [0-9a-f]+ +(?:\S*/)?(\S+)(?: \((?!BuildId|offset)([\w:~]+))?",
     "kernel": r"(?:\[<\w+>\] )?(?:\? )?([\w.]+)\+0x[0-9a-f]+/0x",
     "windows": r"(?:[0-9A-F]{16,32} )?[\w.-]+\.(?:dll|exe|pyd)!([\w.:<>~]+)",
+    "powershell": r"\+ (?:CategoryInfo|FullyQualifiedErrorId) +:",
     "glog": r"(?:PC: )?@ +(?:0x[0-9a-f]+|\(nil\)) +([^\s(]*)",
     "numbered": r"(?:frame )?#?\d{1,3}:? +(?:\S+\s+)?0x[0-9a-f]+p? +(?:- |in )?([^(]*)"
     r"|(?:frame )?#?\d{1,3}:? +(?:void |std::\S+ )?([\w<>]+::[\w:<>~]+)",

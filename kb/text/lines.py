@@ -17,9 +17,10 @@ LINE_CHARS = 600  # longer lines are read in pieces, which bounds the cost of ev
 
 FENCE = re.compile(r"(?:```+|~~~+) ?(?:[\w+#-]{1,12}$)?")
 _WORD = re.compile(rf"(?<!\S)[A-Za-z][a-z']*[,.:?!]?(?!\S)|[{HAN}]{{1,2}}")
-_TAG = re.compile(r"\[[\w .:/+-]{1,60}\] ")
+_TAG = re.compile(r"\[[\w .:/+-]{1,60}\](?: |$)")
 _SECONDS = re.compile(r"\d{1,5}\.\d{1,3}(?:[ \t]+|$)")
 _SECONDS_LINE = re.compile(r"(?:^|[\]Z] )\d{1,5}\.\d{1,3}[ \t]", re.MULTILINE)
+_CLASS = re.compile(r"(?:[a-z_]\w*\.)+[A-Z][a-z]\w*")
 _FRAME_LATER = re.compile(r"(?<=\s)File \"")
 
 
@@ -64,6 +65,16 @@ def _unmarked(line: str) -> str:
     return line.strip("`") if line.count("`") % 2 or line[:1] == line[-1:] == "`" else line
 
 
+def _is_announced(piece: str, lines: list[Line]) -> bool:
+    """Whether the lines above make this one an error's message, whatever its words."""
+    if piece.startswith("> "):  # Gradle's reasons
+        above = next((at for at in range(len(lines) - 1, -1, -1)[:6] if not lines[at].severe), 0)
+        return any(line.text == "What went wrong:" for line in lines[max(0, above - 1) : above + 1])
+    if _CLASS.fullmatch(piece):  # the end of a traceback
+        return len(lines) > 1 and lines[-2].text.startswith('File "')
+    return bool(lines) and lines[-1].text.startswith("--- FAIL: ") and "_test.go:" in piece
+
+
 def read_lines(text: str) -> list[Line]:
     """The lines of a `restored` text."""
     lines = []
@@ -75,6 +86,7 @@ def read_lines(text: str) -> list[Line]:
             line = line[fence.end() :]
         elif line.endswith("```"):
             fenced = False
+        is_announced = _is_announced(line, lines)
         line, severe = split_prefix(_unmarked(fold(line)[: 2 * LINE_CHARS]))
         # Build tools put the name of the step before each of its lines; a bracket that stands once is content.
         if (
@@ -93,5 +105,5 @@ def read_lines(text: str) -> list[Line]:
         frame = find_frame(line)
         if frame is None and '", line ' in line[: LINE_CHARS // 3] and (later := _FRAME_LATER.search(line)):
             frame = find_frame(line[later.start() :])
-        lines.append(Line(line, severe, fenced, frame))
+        lines.append(Line(line, is_announced or severe, fenced, frame))
     return lines

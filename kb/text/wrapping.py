@@ -62,7 +62,8 @@ def _breaks(lines: list[str], sizes: list[int], width: int) -> dict[int, str]:
             was_split = size == width and len(line.rpartition(" ")[2] + word) > width
             breaks[at] = "" if was_split or line.endswith((" ", "-")) else " "
     is_sure = len(breaks) >= _MIN_BREAKS or (
-        width in _TERMINAL_WIDTHS and any(_is_unfinished(lines[at], lines[at + 1]) for at in breaks)
+        width in _TERMINAL_WIDTHS
+        and any(sizes[at] > 0.75 * width and _is_unfinished(lines[at], lines[at + 1]) for at in breaks)
     )
     return breaks if is_sure else {}
 
@@ -91,7 +92,7 @@ def _unwrapped(block: str) -> str:
 def _is_wrapped_whole(text: str) -> bool:
     sizes = list(map(len, text.split("\n")))
     width = next((each for each in _TERMINAL_WIDTHS if each - 2 <= max(sizes) <= each), None)
-    return width is not None and sum(size > width - 10 for size in sizes) >= _MIN_BREAKS
+    return width is not None and sum(size > width - 3 for size in sizes) >= _MIN_BREAKS
 
 
 def unwrap(text: str) -> str:
