@@ -1,9 +1,22 @@
 """Paste an error, get the resolved issues with the same problem and the comment that solved each."""
 
 from kb.base import KnowledgeBase, SearchOptions
-from kb.errors import InputError, KbError, ModelError, NotFoundError, StorageError
+from kb.errors import InputError, KbError, ModelError, NotFoundError, StorageError, TrackerError
 from kb.problems.problem import Problem
-from kb.results import Answer, BuildReport, Hit, Hits, ImportReport, Note, Progress, ResolvedThread, Tuning
+from kb.results import (
+    Answer,
+    BuildReport,
+    Grade,
+    Hit,
+    Hits,
+    ImportReport,
+    Note,
+    Progress,
+    Resolution,
+    ResolvedThread,
+    Standing,
+    Tuning,
+)
 from kb.text.decoding import query_text
 from kb.threads import Comment, Correction, Thread
 
@@ -12,6 +25,7 @@ __all__ = [
     "BuildReport",
     "Comment",
     "Correction",
+    "Grade",
     "Hit",
     "Hits",
     "ImportReport",
@@ -23,10 +37,13 @@ __all__ = [
     "Note",
     "Problem",
     "Progress",
+    "Resolution",
     "ResolvedThread",
     "SearchOptions",
+    "Standing",
     "StorageError",
     "Thread",
+    "TrackerError",
     "Tuning",
     "query_text",
 ]

@@ -23,3 +23,7 @@ class StorageError(KbError):
 
 class ModelError(KbError):
     """The embedding model cannot be loaded or run."""
+
+
+class TrackerError(KbError):
+    """A tracker refused a request or could not be reached."""

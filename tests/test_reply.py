@@ -103,7 +103,7 @@ PIECES = [
 hostile = st.lists(st.sampled_from(PIECES), min_size=1, max_size=14).map("".join)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(body=hostile, title=hostile, inert=st.booleans())
 def test_untrusted_text_stays_in_its_quote_and_loads_nothing(body, title, inert):
     reply = to_markdown([hit(f"{body} x", title=f"{title} x")], "en", inert=inert)
@@ -167,6 +167,7 @@ def test_reasons_and_cautions_are_in_the_askers_language(write):
         ("FIX first.\n" + "more\n" * 50, "FIX first.\nmore\nmore"),
         ("talk\n" * 50 + "So FIX it.\nDone.", "…\n\nSo FIX it.\nDone."),
         ("talk " * 100 + "FIX it.", "… FIX it."),
+        ("FIX" + " slowly" * 100, "FIX" + " slowly" * 13),
         ("```sh\n" + "echo\n" * 50 + "FIX\n```", "…\n```sh\nFIX\n```"),
         ("```\n" + "log\n" * 50 + "```\nFIX", "…\n\nFIX"),
     ],

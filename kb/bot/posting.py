@@ -4,9 +4,10 @@ import math
 import time
 
 from kb.display.catalogue import say
+from kb.errors import TrackerError
 from kb.home import Home
 from kb.sources.trackers import client as github
-from kb.sources.trackers.client import TrackerError, Unavailable
+from kb.sources.trackers.client import Unavailable
 from kb.sources.trackers.github.client import Client
 from kb.sources.trackers.github.hosts import Host, Repo, token_advice
 from kb.sources.trackers.mirror import BOT_MARKER

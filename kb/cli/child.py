@@ -15,6 +15,7 @@ from typing import NoReturn
 
 import typer
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 
 STDOUT, STDERR = 1, 2
@@ -134,7 +135,9 @@ def run_command(command: Sequence[str]) -> Ended:
         # Other open files pass too: the shell's <(...) and make's job server need them.
         process = subprocess.Popen(command, stdout=relays[0].inlet, stderr=relays[-1].inlet, close_fds=False)
     except OSError as error:
-        raise InputError(f"Cannot run {command[0]!r}: {error.strerror}; check its name and permissions.") from None
+        raise InputError(
+            say("Cannot run {name!r}: {cause}; check its name and permissions.", name=command[0], cause=error.strerror)
+        ) from None
     with _forwarding(process, relays) as received:
         for relay in relays:
             os.close(relay.inlet)

@@ -66,6 +66,10 @@ def _print_notes(hits: Hits, shown: Sequence[Hit], loose: bool) -> None:
     real = [hit for hit in hits if not is_example(hit, hits)]
     if any(hit in shown for hit in real):
         verdicts = [note.message for note in hits.notes if note.code == "no_confident_match"]
+    elif "known_but_open" in codes:
+        verdicts = [say("No match among the resolved threads.")]
+    elif shown and "examples" in codes:
+        verdicts = [say("No match in this home, but a built-in example fits.")]
     elif real and not loose:
         verdicts = [say("No match. --loose shows the nearest threads.")]
     else:

@@ -22,10 +22,12 @@ def one_line(text: str, limit: int | None = None) -> str:
 
 
 def shortened(text: str, characters: int, lines: int) -> tuple[str, bool]:
-    """The start of `text`, ending with a whole line where it can, and whether anything was left off."""
+    """The start of `text`, ending with a whole line or word where it can, and whether anything was left off."""
     text = text.strip("\n").rstrip()
     kept = text[:characters]
-    if len(text) > characters and (end := kept.rfind("\n")) > characters // 2:
+    if (len(text) > characters and (end := kept.rfind("\n")) > characters // 2) or (
+        len(text) > characters and (end := text.rfind(" ", 0, characters + 1)) > characters * 3 // 4
+    ):
         kept = kept[:end]
     kept = "\n".join(kept.split("\n")[:lines]).rstrip()
     return kept, len(kept) < len(text)

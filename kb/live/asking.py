@@ -12,13 +12,13 @@ from typing import Any
 import httpx
 
 from kb.display.catalogue import say
-from kb.errors import InputError
+from kb.errors import InputError, TrackerError
 from kb.ids import to_id
 from kb.live.wording import Wording
 from kb.ranking.request import Request
 from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_rest
 from kb.sources.shapes.values import objects
-from kb.sources.trackers.client import Invalid, Missing, RateLimited, TrackerError
+from kb.sources.trackers.client import Invalid, Missing, RateLimited
 from kb.sources.trackers.github.client import Client
 from kb.sources.trackers.paging import REST_PAGE_SIZE
 from kb.threads import Thread

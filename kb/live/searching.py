@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kb.display.catalogue import say
-from kb.errors import InputError, StorageError
+from kb.errors import InputError, StorageError, TrackerError
 from kb.home import Home
 from kb.limits import MAX_HITS
 from kb.live.asking import Visit, is_promising
@@ -15,7 +15,6 @@ from kb.live.suggesting import with_suggestion
 from kb.live.wording import Wording
 from kb.ranking.request import Request
 from kb.results import Hits, Note
-from kb.sources.trackers.client import TrackerError
 from kb.sources.trackers.github.client import Client
 from kb.sources.trackers.github.hosts import Repo, default_host
 from kb.store import Store

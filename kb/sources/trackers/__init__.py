@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from kb.display.catalogue import say
-from kb.errors import InputError
+from kb.errors import InputError, TrackerError
 from kb.home import Home
 from kb.results import ImportReport, Progress
 from kb.store import Store
@@ -28,7 +28,6 @@ def sync(
     One failing repository does not stop the others: it is named in the report's problems. If all fail, this raises.
     `meanwhile` is called before a long wait for a rate limit and once a minute, with all that has arrived stored.
     """
-    from kb.sources.trackers.client import TrackerError
     from kb.sources.trackers.syncing import Scope, sync_place
 
     scope = Scope.checked(since, limit, full)

@@ -13,7 +13,7 @@ import httpx
 
 from kb.display.catalogue import say
 from kb.display.printable import one_line
-from kb.errors import KbError
+from kb.errors import TrackerError
 from kb.ids import origin_of
 from kb.results import Progress, no_progress
 from kb.sources.trackers.paging import REST_PAGE_SIZE, PageSize
@@ -29,10 +29,6 @@ MAX_WAITS = 8  # refusals of one request in a row; more means a block, not a lim
 MAX_REDIRECTS = 5
 
 _Result = TypeVar("_Result")
-
-
-class TrackerError(KbError):
-    """A tracker refused a request or could not be reached."""
 
 
 class Missing(TrackerError):

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from kb.display.catalogue import say
-from kb.errors import InputError
-from kb.sources.trackers.client import Forbidden, Invalid, Missing, RateLimited, TrackerError, Unavailable
+from kb.errors import InputError, TrackerError
+from kb.sources.trackers.client import Forbidden, Invalid, Missing, RateLimited, Unavailable
 from kb.sources.trackers.github import queries
 from kb.sources.trackers.github.client import Client
 from kb.sources.trackers.github.hosts import Repo

@@ -4,8 +4,8 @@ import logging
 from dataclasses import replace
 
 from kb.display.catalogue import say
+from kb.errors import TrackerError
 from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_rest
-from kb.sources.trackers.client import TrackerError
 from kb.sources.trackers.github.client import Client
 from kb.sources.trackers.github.hosts import Repo
 from kb.sources.trackers.issue_lists import IssueLists, Item
