@@ -12,6 +12,7 @@ from kb.text.errors import find_shape
 from kb.text.lines import read_lines, restored
 
 OWN = Path(__file__).with_name("error_data")
+HINDSIGHT = "# What follows was written after reading the scorer's misses, so --measure leaves it out.\n"
 CORPORA = ("paddle", "rocm", "therock", "xamarin", "rust", "weex", "titanium", "mixed", "payload")
 POSTS_READ = 2500  # of each corpus, for lines that label themselves
 
@@ -23,6 +24,16 @@ class Example:
     source: str
     text: str
     errors: tuple[str, ...]  # none, if the text has no error
+
+
+@dataclass(frozen=True)
+class Own:
+    """What we wrote ourselves, or got by breaking real tools."""
+
+    causes: list[str]
+    wrappers: list[str]
+    harmless: list[str]
+    logs: list[Example]
 
 
 def rows(path: Path) -> list[dict]:
@@ -64,26 +75,24 @@ def labelled(data: Path) -> list[Example]:
     return examples
 
 
-def own_lines(name: str) -> list[str]:
-    return (OWN / f"{name}.txt").read_text(encoding="utf-8").splitlines()[1:]
+def own_data(*, with_hindsight: bool) -> Own:
+    def read(name: str) -> str:
+        before, _, after = (OWN / f"{name}.txt").read_text(encoding="utf-8").partition(HINDSIGHT)
+        return before + after if with_hindsight else before
 
-
-def own_logs() -> list[Example]:
-    """Each log follows a line `@@@ name`, and `!! ` marks the lines that state its error."""
-    examples = []
-    for path in sorted(OWN.glob("logs-*.txt")):
-        for log in path.read_text(encoding="utf-8").split("\n@@@ ")[1:]:
+    logs = []
+    for source in ("logs-real", "logs-written"):
+        # Each log follows a line `@@@ name`, and `!! ` marks the lines that state its error.
+        for log in read(source).split("\n@@@ ")[1:]:
             name, *lines = log.split("\n")
             errors = tuple(line[3:] for line in lines if line.startswith("!! "))
-            examples.append(
-                Example(name, "own", path.stem, "\n".join(line.removeprefix("!! ") for line in lines), errors)
-            )
-    return examples
+            logs.append(Example(name, "own", source, "\n".join(line.removeprefix("!! ") for line in lines), errors))
+    return Own(*(read(name).splitlines()[1:] for name in ("causes", "wrappers", "harmless")), logs)
 
 
-def composed(chance: random.Random) -> list[Example]:
+def composed(own: Own, chance: random.Random) -> list[Example]:
     """Each of our lines alone, and amid harmless output and wrappers."""
-    causes, wrappers, harmless = map(own_lines, ("causes", "wrappers", "harmless"))
+    causes, wrappers, harmless = own.causes, own.wrappers, own.harmless
     logs = [([line], (line,)) for line in causes + wrappers[::3]] + [([line], ()) for line in harmless]
     for line in causes * 2:
         before = chance.sample(harmless, chance.randint(0, 3)) + chance.sample(wrappers, chance.randint(0, 1))
@@ -95,13 +104,13 @@ def composed(chance: random.Random) -> list[Example]:
     return [Example((errors or lines)[0], "own", "composed", "\n".join(lines), errors) for lines, errors in logs]
 
 
-def varied(example: Example, chance: random.Random) -> Example | None:
+def varied(example: Example, own: Own, chance: random.Random) -> Example | None:
     """As someone might paste it: the error alone, without its code fences, or with wrappers after it."""
     if not example.errors:
         return None
     bare = "\n".join(example.text.split("```")[1::2])
     bare = bare if example.errors[0] in bare else example.text
-    wrapped = "\n".join([bare, *chance.sample(own_lines("wrappers"), 3)])
+    wrapped = "\n".join([bare, *chance.sample(own.wrappers, 3)])
     return replace(example, source="varied", text=chance.choice([example.errors[0], bare, wrapped]))
 
 

@@ -1,7 +1,8 @@
 """Fit the weights that choose a log's error line, or measure how well they do on logs that they have not seen.
 
-    python scripts/fit_errors.py SHARED              writes kb/text/error_words.json and error_weights.json
-    python scripts/fit_errors.py SHARED --measure    five folds, then each project left out
+    python scripts/fit_errors.py SHARED                       writes error_words.json and error_weights.json in kb/text
+    python scripts/fit_errors.py SHARED --measure folds       cross-validates in five folds
+    python scripts/fit_errors.py SHARED --measure projects    leaves each project out
 
 SHARED holds data/ and score_logs.py. After a fit, raise kb.text.VERSION.
 """
@@ -19,7 +20,7 @@ from pathlib import Path
 
 import error_examples
 import numpy as np
-from error_examples import Example
+from error_examples import Example, Own
 from scipy import optimize, sparse
 
 from kb.text.candidates import find_candidates
@@ -44,6 +45,7 @@ SOURCE_WEIGHTS = {
 SPREADS = {"traits": 0.45, "words": 0.35, "pairs": 0.35, "before": 0.2, "after": 0.2}
 ALARM_SPREAD, WRAPPER_SPREAD = 3.0, 8.0
 MIN_WEIGHT = 0.03
+SMALL_PROJECTS = ("unsloth", "xamarin", "mixed", "ik_llama", "gitbugs")  # left out together, to save four fits
 
 Judge = Callable[[str, list[str]], bool]
 
@@ -122,7 +124,7 @@ def fit_vocabulary(samples: list[Sample]) -> Vocabulary:
     )
 
 
-def line_samples(examples: list[Example], data: Path, is_right: Judge) -> list[Sample]:
+def line_samples(examples: list[Example], own: Own, data: Path) -> list[Sample]:
     chance = random.Random(0)
     samples = []
 
@@ -131,8 +133,8 @@ def line_samples(examples: list[Example], data: Path, is_right: Judge) -> list[S
 
     for url, project, line, is_error in error_examples.self_labelled(data, chance):
         add(url, project, line, is_error, None, 0.5)
-    for name, verdicts in {"causes": (True, False), "wrappers": (True, True), "harmless": (False, None)}.items():
-        for line in error_examples.own_lines(name):
+    for lines, verdicts in ((own.causes, (True, False)), (own.wrappers, (True, True)), (own.harmless, (False, None))):
+        for line in lines:
             add(line, "own", lines_in(line)[0].text, *verdicts, 3)
     for example in examples:
         wanted = {line.text for error in example.errors for line in lines_in(error)}
@@ -191,60 +193,58 @@ def fit(examples: list[Example], samples: list[Sample], is_right: Judge) -> Scor
     return Scorer(fit_vocabulary(samples), fit_weights(examples, vocabularies, is_right))
 
 
-def gather(data: Path, is_right: Judge) -> tuple[list[Example], list[Sample]]:
+def gather(data: Path, own: Own) -> tuple[list[Example], list[Sample]]:
     chance = random.Random(0)
-    whole = error_examples.labelled(data) + error_examples.own_logs()
-    varied = [each for example in whole if (each := error_examples.varied(example, chance))]
-    examples = whole + varied + error_examples.composed(chance) + error_examples.titles(data, chance)
-    return examples, line_samples(whole, data, is_right)
+    whole = error_examples.labelled(data) + own.logs
+    varied = [each for example in whole if (each := error_examples.varied(example, own, chance))]
+    examples = whole + varied + error_examples.composed(own, chance) + error_examples.titles(data, chance)
+    return examples, line_samples(whole, own, data)
 
 
-def measure(examples: list[Example], samples: list[Sample], is_right: Judge) -> None:
-    projects = sorted({each.project for each in examples if each.source == "log-errors"})
-    splits = {
-        "cross-validated": (lambda each: -1 if each.project == "own" else fold_of(each.id, FOLDS), range(FOLDS)),
-        "project left out": (lambda each: each.project, projects),
-    }
-    for name, (part_of, parts) in splits.items():
-        results: dict[str, list[bool]] = {}
-        for part in parts:
-            scorer = fit(
-                *([each for each in group if part_of(each) != part] for group in (examples, samples)), is_right
-            )
-            for each in examples:
-                if part_of(each) == part and each.source in ("log-errors", "posts"):
-                    report = read_query(each.text, scorer)
-                    found = report.errors[0] if report.errors else ""
-                    verdict = is_right(found, list(each.errors)) if each.errors else report.strength <= 1
-                    kinds = [each.source if each.errors else "posts without an error"]
-                    for kind in kinds + [f"  {each.project}"] * (each.source == "log-errors"):
-                        results.setdefault(kind, []).append(verdict)
-        print(
-            name,
-            *(f"{kind}: {np.mean(own):.3f} of {len(own)}" for kind, own in sorted(results.items())),
-            sep="\n  ",
-            flush=True,
-        )
+def fold_part(each: Example | Sample) -> str:
+    return "" if each.project == "own" else str(fold_of(each.id, FOLDS))
+
+
+def project_part(each: Example | Sample) -> str:
+    return "other projects" if each.project in SMALL_PROJECTS else each.project
+
+
+SPLITS = {"folds": fold_part, "projects": project_part}
+
+
+def measure(examples: list[Example], samples: list[Sample], is_right: Judge, part_of: Callable) -> None:
+    """Each part's logs are read by a scorer that was fitted on the other parts."""
+    tested = [each for each in examples if each.source in ("log-errors", "posts")]
+    results: dict[str, list[bool]] = {}
+    for part in sorted({part_of(each) for each in tested if each.source == "log-errors"}):
+        scorer = fit(*([each for each in group if part_of(each) != part] for group in (examples, samples)), is_right)
+        for each in (each for each in tested if part_of(each) == part):
+            report = read_query(each.text, scorer)
+            verdict = is_right("".join(report.errors[:1]), list(each.errors)) if each.errors else report.strength <= 1
+            results.setdefault(each.source if each.errors else "posts without an error", []).append(verdict)
+            if each.source == "log-errors":
+                results.setdefault(f"log-errors, {project_part(each)}", []).append(verdict)
+    for kind, verdicts in sorted(results.items()):
+        print(f"{kind}: {np.mean(verdicts):.3f} of {len(verdicts)}")
+
+
+def save(scorer: Scorer) -> None:
+    for path, content in ((VOCABULARY_FILE, vars(scorer.vocabulary)), (WEIGHTS_FILE, scorer.weights)):
+        text = json.dumps(content, ensure_ascii=False, indent=0, separators=(",", ":"))
+        path.write_text(text + "\n", encoding="utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("shared", type=Path)
-    parser.add_argument("--measure", action="store_true")
+    parser.add_argument("--measure", choices=SPLITS)
     arguments = parser.parse_args()
     is_right = runpy.run_path(str(arguments.shared / "score_logs.py"))["is_right"]
-    examples, samples = gather(arguments.shared / "data", is_right)
+    examples, samples = gather(arguments.shared / "data", error_examples.own_data(with_hindsight=not arguments.measure))
     if arguments.measure:
-        measure(examples, samples, is_right)
+        measure(examples, samples, is_right, SPLITS[arguments.measure])
     else:
         save(fit(examples, samples, is_right))
-
-
-def save(scorer: Scorer) -> None:
-    for path, content in ((VOCABULARY_FILE, vars(scorer.vocabulary)), (WEIGHTS_FILE, scorer.weights)):
-        path.write_text(
-            json.dumps(content, ensure_ascii=False, indent=0, separators=(",", ":")) + "\n", encoding="utf-8"
-        )
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 """Finding the error in a noisy log. All logs here are model-written."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from kb.text.errors import Strength, find_codes
 from kb.text.excerpt import MAX_CHARS, excerpt
 from kb.text.report import read_query, read_report
+from kb.text.scorer import Scorer
+from kb.text.vocabulary import shipped_vocabulary
 
 NOISE = "epoch 3 step 120 loss: 0.4412 top1 error: 0.3312\nsaving to out/ckpt\n"
 TRACEBACK = """Traceback (most recent call last):
@@ -237,3 +240,24 @@ def test_an_error_anywhere_in_a_huge_log_is_kept(place):
     assert len(cut) <= MAX_CHARS
     report = read_query(cut)
     assert (report.errors, report.frames) == (["FloatingPointError: loss is NaN"], ["run.py main"])
+
+
+@pytest.mark.slow
+def test_the_fit_learns_from_our_own_logs(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "scripts")
+    import error_examples
+    import fit_errors
+
+    def is_right(found, labelled):
+        return bool(found) and any(found[-30:] in line for line in labelled)
+
+    logs = error_examples.own_data(with_hindsight=True).logs
+    held_out = logs[::5]
+    weights = fit_errors.fit_weights([log for log in logs if log not in held_out], [shipped_vocabulary()], is_right)
+
+    def right(weights):
+        reports = [read_query(log.text, Scorer(shipped_vocabulary(), weights)) for log in held_out]
+        firsts = ["".join(report.errors_as_written[:1]) for report in reports]
+        return sum(is_right(first, log.errors) for first, log in zip(firsts, held_out, strict=True))
+
+    assert right(weights) > 0.7 * len(held_out) > right({bag: {} for bag in weights})
