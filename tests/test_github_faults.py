@@ -157,6 +157,7 @@ def test_an_older_server_without_newer_fields(base, github, repo, token):
     assert_whole(base, repo)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("full", [False, True])
 def test_a_sync_stopped_at_any_request_resumes_there(tmp_path, github, repo, api, full):
     repo.fill(105, comments=1).fill(30, comments=1, kind="discussion")
@@ -196,6 +197,7 @@ def test_a_cursor_that_github_no_longer_accepts_is_replaced_by_its_time(base, gi
     assert_whole(base, repo)
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes(tmp_path, github, repo, api):
     repo.fill(250, comments=2)
     reached = threading.Event()

@@ -196,6 +196,7 @@ def test_a_text_without_an_error_sends_nothing(base, github, text):
     assert not github.requests
 
 
+@pytest.mark.slow
 def test_the_commands_print_the_answer_and_what_was_sent(tmp_path, github, solved):
     searched = here("search", "--live", "--home", tmp_path / "new", stdin=LOG)
     assert "--rope-padding" in searched.stdout and github.search.queries[0] in searched.stderr
@@ -206,6 +207,7 @@ def test_the_commands_print_the_answer_and_what_was_sent(tmp_path, github, solve
     assert json.loads(offline.stdout)["hits"][0]["url"] == solved.url
 
 
+@pytest.mark.slow
 def test_an_agent_can_search_live_before_there_is_a_home(tmp_path, github, solved):
     async def ask(**options):
         async with Client(mcp_server(Home(tmp_path / "new"))) as client:

@@ -1,9 +1,11 @@
 """Sync from a Discourse forum."""
 
 import logging
+import subprocess
 
 import pytest
 from forum_stand_in import Forum
+from fronts import KB
 from stand_ins import TOKEN, Reply, contents
 
 from kb import KbError
@@ -78,6 +80,16 @@ def test_a_stopped_sync_resumes_and_fetches_no_topic_twice(base, forum, stop):
     base.sync()
     assert contents(base) == forum.contents()
     assert sum("/t/" in request.path for request in forum.requests) <= 14 + 1
+
+
+@pytest.mark.slow
+def test_a_killed_command_resumes(base, forum):
+    forum.fill(12, comments=1)
+    forum.before_request = lambda request: len(forum.requests) == 9 and process.kill()
+    process = subprocess.Popen([*KB, "sync", forum.address, "--home", base.home.path], stderr=subprocess.DEVNULL)
+    assert process.wait(120) != 0
+    assert (len(contents(base)), base.sync().added) == (5, 7)
+    assert contents(base) == forum.contents()
 
 
 @pytest.mark.parametrize("step", [3, 7, 8, 14])
