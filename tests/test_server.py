@@ -163,6 +163,10 @@ def test_more_idle_connections_than_files_neither_stop_the_server_nor_flood_its_
     import resource
 
     with served(make_home(tmp_path)) as client, ExitStack() as stack:
+        assert client.get("/healthz", headers={"Connection": "close"}).is_success
+        resource.prlimit(client.process.pid, resource.RLIMIT_NOFILE, (8, 128))
+        stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port), timeout=60))
+        assert "ulimit" in client.process.stderr.readline()
         resource.prlimit(client.process.pid, resource.RLIMIT_NOFILE, (128, 128))
         client.process.send_signal(signal.SIGSTOP)  # so that they all arrive at once
         try:
@@ -173,9 +177,7 @@ def test_more_idle_connections_than_files_neither_stop_the_server_nor_flood_its_
         assert client.get("/healthz").is_success
         assert client.post("/search", json={"text": OOM}).json()["hits"][0]["id"] == THREADS[0].id
         client.process.terminate()
-        log = client.process.stderr.read()
-    assert log.count("\n") == 1, log[:2000]
-    assert "ulimit" in log
+        assert client.process.stderr.read() == ""
 
 
 @pytest.mark.slow

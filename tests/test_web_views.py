@@ -71,14 +71,16 @@ def test_a_hit_shows_what_to_know_before_trying_its_answer():
     plain = dict.fromkeys(["url", "repo", "fix_url"]) | {"snippet": "", "duplicates": (), "resolution": "answered"}
     told = {"differences": ("another code",), "version_note": "older", "versions": ("torch 2.0",)}
     hit = Hit(id="a/b#1", title="T", answer=answer, confidence=0.4, confident=False, **plain, **told)
-    view = Views(Home(Path("my home")), "en").hits(Hits((hit,), (Note("index_stale", "Run `kb index`."),)), "query")
+    view = Views(Home(Path("my home")), "en").hits(
+        Hits((hit,), (Note("index_stale", "Run `kb index`, `kb sync --home x`."),)), "query"
+    )
     [shown] = view["hits"]
     assert shown["cautions"] == ["Differs: another code", "Version: older"]
     assert (shown["match"], shown["versions"]) == ("loosely related · 40%", "Reported with torch 2.0")
     assert "Upgrade the driver." in shown["answer"]["html"]
     assert [shown["answer"][key] for key in ("source", "fixed_in", "facts")] == ["a/b#2", "fixed in 2.1", ["60% sure"]]
     assert "And reboot." in shown["answer"]["follow_up_html"]
-    assert view["notes_html"] == ["Run <code>kb index --home 'my home'</code>."]
+    assert view["notes_html"] == ["Run <code>kb index --home 'my home'</code>, <code>kb sync --home x</code>."]
 
 
 def test_the_scripts_and_the_labels_agree():

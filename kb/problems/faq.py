@@ -10,6 +10,7 @@ from kb.problems.problem import Problem
 
 ANSWER_CHARS, ANSWER_LINES = 3000, 60
 
+STALE = say("The index is not up to date, so the counts may be off; run `kb index`.")
 NO_ANSWER = say("No answer yet")
 GENERIC = say("This error has many causes, so one answer may not fit every report.")
 

@@ -16,6 +16,7 @@ from kb.home import Home
 from kb.indexing.index import Index
 from kb.indexing.terms import id_hash
 from kb.problems.describing import Member, describe
+from kb.problems.faq import STALE
 from kb.problems.problem import Problem
 from kb.problems.signatures import Signature, signatures_of
 from kb.problems.trend import Periods
@@ -119,7 +120,7 @@ def top_problems(
             say("Problems are counted from an up-to-date index of {home}; run `kb index`.", home=home.path)
         )
     if opened.index.manifest.checksum != store.checksum() or opened.index.manifest.is_outdated:
-        log.warning(say("The index is not up to date, so the counts may be off; run `kb index`."))
+        log.warning(STALE)
     if not opened.index.manifest.threads:
         return []
     for repo in filter(store.is_empty, request.repos):

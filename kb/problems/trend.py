@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Self
 
-MAX_PERIODS = 40  # as many bars as fit beside a line of text
+MAX_PERIODS = 48  # as many bars as fit beside a line of text
 
 # Each names the period of a day, the shortest first. A week goes by its Monday.
 _UNITS: tuple[Callable[[date], str], ...] = (

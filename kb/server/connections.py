@@ -3,17 +3,23 @@
 import asyncio
 import errno
 import logging
+import socket
 import sys
 import time
 from typing import Any, ClassVar
 
+import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from kb.display.catalogue import say
 
 HEADER_SECONDS = 10.0  # from a connection's start, or its last reply, to the end of a request's headers
 MAX_CONNECTIONS = 1000
+BACKLOG = 1024
+_ACCEPTED_AT_ONCE = 8  # each takes a file before any idle connection can give way
 _WARNING_SECONDS = 60.0
+SHUTDOWN_SECONDS = 10  # for the requests under way
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +69,8 @@ class Connection(H11Protocol):
         super().connection_lost(exc)
 
 
-def warn_once_of_file_limit() -> None:
-    """asyncio logs a traceback for every connection that it cannot accept, thousands in a second."""
+def _warn_once_of_file_limit() -> None:
+    """asyncio logs a traceback each time that it cannot accept a connection."""
     warned = -_WARNING_SECONDS
 
     def handle(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -76,3 +82,24 @@ def warn_once_of_file_limit() -> None:
             log.warning(say("Too many files are open, so new connections have to wait; raise `ulimit -n`."))
 
     asyncio.get_running_loop().set_exception_handler(handle)
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp) -> None:
+        config = uvicorn.Config(
+            app,
+            http=Connection,
+            ws="none",
+            loop="asyncio",
+            backlog=_ACCEPTED_AT_ONCE,
+            log_level="warning",
+            access_log=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        _warn_once_of_file_limit()
+        await super().startup(sockets)
+        for listener in sockets or ():
+            listener.listen(BACKLOG)  # asyncio has one number for its batches and for the system's queue

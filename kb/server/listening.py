@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from ipaddress import ip_address
 
-import uvicorn
 from fastapi import FastAPI
 
 from kb.base import KnowledgeBase
@@ -15,10 +14,9 @@ from kb.display.catalogue import say
 from kb.errors import InputError, KbError
 from kb.home import Home
 from kb.server.app import create_app
-from kb.server.connections import Connection, warn_once_of_file_limit
+from kb.server.connections import BACKLOG, Server
 from kb.server.link import LOOPBACK, announced
 
-SHUTDOWN_SECONDS = 10  # for the requests under way
 _REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 log = logging.getLogger(__name__)
@@ -34,7 +32,7 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
             raise InputError(
                 say("Other machines can reach {host}, so it needs a token; set KB_TOKEN or give --token.", host=host)
             )
-        listener = socket.create_server(address, family=family, backlog=1024)
+        listener = socket.create_server(address, family=family, backlog=BACKLOG)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise InputError(
@@ -67,7 +65,6 @@ def serve(
     # In the lifespan, because uvicorn ends by raising the signal again, which skips every `finally` out here.
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        warn_once_of_file_limit()
         with announced(home, local_host, port, local_secret) if local_host in LOOPBACK else nullcontext():
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             log.info("%s", say("Serving on {url} (Ctrl-C stops it)", url=url))
@@ -83,13 +80,4 @@ def serve(
         from kb.server.webhook import router
 
         app.include_router(router(base, secret=webhook_secret, post=post))
-    config = uvicorn.Config(
-        app,
-        http=Connection,
-        loop="asyncio",
-        log_level="warning",
-        access_log=False,
-        ws="none",
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-    )
-    uvicorn.Server(config).run(sockets=[listener])
+    Server(app).run(sockets=[listener])

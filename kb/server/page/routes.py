@@ -104,7 +104,7 @@ def page_routes(service: Service, *, can_correct: bool) -> APIRouter:
     @routes.get("/page/top")
     async def top(arguments: Annotated[Top, Query()], views: Views = given_views) -> Json:
         problems = await service.top(arguments)
-        return await in_pool(lambda: views.problems(problems, arguments.unanswered))
+        return await in_pool(lambda: views.problems(problems, arguments.unanswered, base.status()["index"]["state"]))
 
     @routes.post("/page/answer")
     async def answer(arguments: Corrected) -> Json:

@@ -26,7 +26,7 @@ IN_LIST: Size = (1500, 30)
 WHOLE: Size = (POST_CHARS, POST_LINES)
 SHARED_CHARS = 300
 COMMENTS_AT_ONCE = 100
-_COMMAND = re.compile(r"`(kb (?:sync|import|pull|index|status|search|show)\b[^`]*)`")
+_COMMAND = re.compile(r"`(kb (?:sync|import|pull|index|status|search|show)\b(?![^`]*--home)[^`]*)`")
 
 
 def shared_text(query: str, errors: Sequence[str]) -> str:
@@ -147,8 +147,7 @@ class Views:
             "answer": self._answer(problem.answer, problem, IN_LIST),
         }
 
-    def problems(self, problems: Sequence[Problem], unanswered: bool) -> Json:
-        return {
-            "problems": [self._problem(problem) for problem in problems],
-            "notes_html": [] if problems else [self._note(faq.nothing(unanswered))],
-        }
+    def problems(self, problems: Sequence[Problem], unanswered: bool, index_state: str) -> Json:
+        notes = [] if problems else [faq.nothing(unanswered)]
+        notes += [faq.STALE] if index_state in ("stale", "outdated") else []
+        return {"problems": [self._problem(each) for each in problems], "notes_html": list(map(self._note, notes))}

@@ -219,6 +219,7 @@ byId("repo").addEventListener("change", () => {
   searchAgain();
 });
 byId("top-form").addEventListener("change", () => {
+  if (!byId("since").checkValidity()) return; // the year is still being typed
   const [repo, since, unanswered] = [byId("top-repo").value, byId("since").value, byId("unanswered").checked];
   chosenRepo = repo;
   visit({ top: 1, repo, since, unanswered: unanswered && 1 }, null);
