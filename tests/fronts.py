@@ -61,10 +61,11 @@ def kb(*arguments, stdin="", env=None, **options):
     return subprocess.run(command, input=stdin, encoding=encoding, env=environment(**env or {}), **options)
 
 
-def here(*arguments, stdin="", env=None, cwd="."):
+def here(*arguments, stdin="", env=None, cwd=".", is_terminal=False):
     """As `kb`, in this process, which is far quicker. What the library logs is not shown."""
     data = stdin if isinstance(stdin, bytes) else stdin.encode()
     streams = [io.TextIOWrapper(io.BytesIO(each), encoding="utf-8", write_through=True) for each in (data, b"", b"")]
+    streams[1].isatty = lambda: is_terminal
     with (
         patch.multiple(sys, stdin=streams[0], stdout=streams[1], stderr=streams[2]),
         patch.dict(os.environ, environment(**env or {})),

@@ -86,11 +86,12 @@ def test_import_flags_reach_the_importer_and_index_catches_up(tmp_path):
     assert here("show", "acme/bugs#7", "--home", tmp_path).stdout.startswith("显存不足")
 
 
+@pytest.mark.slow
 def test_sync_indexes_and_goes_on_past_a_followed_repository_that_fails(tmp_path):
     with GitHub() as github:
         github.repo("acme/widgets").fill(5, comments=1)
         env = github.environment(token=False) | {"KB_HOME": str(tmp_path)}
-        assert "acme/widgets: 2 added" in kb("sync", "acme/widgets", "--limit", 2, env=env).stdout
+        assert "acme/widgets: 2 added" in here("sync", "acme/widgets", "--limit", 2, env=env).stdout
         (tmp_path / "kb.toml").write_text('repos = ["acme/gone", "acme/widgets"]', encoding="utf-8")
         result = kb("sync", env=env)
     assert result.returncode == 2
@@ -188,6 +189,7 @@ def test_ctrl_c_is_quiet(home):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     shown = on_terminal("index", "--rebuild", "--home", make_home(tmp_path))
     assert "━" in shown
@@ -233,6 +235,7 @@ def test_a_correction_shows_at_once_and_can_be_undone(tmp_path):
     assert_one_sentence(correct(), "exactly one")
 
 
+@pytest.mark.slow
 def test_a_search_loads_no_other_command(home):
     result = kb("search", LIBGL, "--home", home, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "kb.cli.query" in result.stderr

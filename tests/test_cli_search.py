@@ -48,7 +48,7 @@ def test_a_log_is_read_from_a_pipe_or_a_file_despite_odd_bytes(home, tmp_path):
     log = b"\xef\xbb\xbfstep 1 \xff\xfe\r\n" + b"loss 0.5\r\n" * 2000 + LIBGL.encode()
     (tmp_path / "train.log").write_bytes(log)
     for source, stdin in [([], log), (["-"], log), (["--file", tmp_path / "train.log"], b"")]:
-        assert ids(kb("search", *source, "--json", "--home", home, stdin=stdin))[0] == "acme/vision#2"
+        assert ids(here("search", *source, "--json", "--home", home, stdin=stdin))[0] == "acme/vision#2"
 
 
 @pytest.mark.parametrize(
@@ -72,6 +72,11 @@ def test_weak_hits_are_for_json_and_loose_only_and_check_fails(home):
     assert result.stderr.startswith("No match.")
     assert "acme/vision#2 · answered · weak match" in here(*question, "--loose").stdout
     assert "acme/vision#2" in ids(here(*question, "--json"))
+
+
+def test_an_open_thread_is_not_passed_off_as_no_match(home):
+    said = here("search", NCCL, "--home", home).stderr
+    assert "No match among the resolved threads." in said and "issues/5" in said
 
 
 def test_check_passes_with_a_confident_hit(home):
@@ -112,6 +117,7 @@ def test_reading_stops_at_the_limit(monkeypatch):
     assert log.tell() < 20_000
 
 
+@pytest.mark.slow
 def test_an_empty_home_serves_the_starter_threads_and_stays_untouched(tmp_path):
     home = tmp_path / "nothing yet"
     found = json.loads(here("search", OOM, "--json", env={"KB_HOME": str(home)}).stdout)
@@ -130,15 +136,16 @@ def test_files_that_wait_in_an_empty_home_are_pointed_out(tmp_path):
     assert "run `kb index`" in here("search", OOM, "--home", tmp_path).stderr
 
 
+@pytest.mark.slow
 def test_chinese_works_in_the_c_locale(home):
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "KB_HOME": str(home)}
     assert "1. 灰度图片训练时报错" in kb("search", "灰度图片通道数", env=ascii_only).stdout
 
 
-@posix_only
 @pytest.mark.parametrize("arguments", [["search", HOSTILE], ["search", HOSTILE, "--json"], ["show", "acme/train#4"]])
-def test_issue_text_cannot_drive_the_terminal(home, arguments):
-    shown = on_terminal(*arguments, "--home", home, env={"NO_COLOR": "1"})
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_issue_text_cannot_drive_the_terminal(home, arguments, is_terminal):
+    shown = here(*arguments, "--home", home, env={"NO_COLOR": "1"}, is_terminal=is_terminal).stdout
     assert "[bold red]Registry[/]" in shown
     assert "[link=x]it[/link]" in shown
     assert not re.search("[\x1b\x07\x9b\u202e]", shown)

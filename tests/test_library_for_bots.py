@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from fronts import LIBGL, OOM, SHAPE, environment, issue, kb, make_home
 
-from kb import KnowledgeBase
+import kb as library
+from kb import Hits, KnowledgeBase
 
 EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/library.md").read_text("utf-8"), re.S)
 QUERIES = [OOM, LIBGL, SHAPE] * 8
@@ -66,6 +67,37 @@ def test_threads_tasks_and_batches_on_a_cold_base_get_the_same_hits(home, expect
         assert base.search_many(iter(QUERIES), k=2) == expected
 
 
+def test_a_slice_of_hits_keeps_its_notes_and_can_reply(home):
+    with KnowledgeBase.open(home) as base:
+        hits = base.search(f"{LIBGL} CUDA memory")
+    first = hits[:1]
+    assert len(hits) > 1 and isinstance(first, Hits) and (list(first), first.notes) == ([hits[0]], hits.notes)
+    assert hits[0].title in first.to_text(LIBGL, grade="weak")
+
+
+def _kinds_in(hint):
+    """kb's own classes in a type, and in their fields."""
+    for argument in typing.get_args(hint):
+        yield from _kinds_in(argument)
+    if dataclasses.is_dataclass(hint):
+        yield hint
+        for each in typing.get_type_hints(hint).values():
+            yield from _kinds_in(each)
+
+
+def test_whatever_a_method_returns_or_raises_has_an_exported_type():
+    methods = [each for name, each in inspect.getmembers(KnowledgeBase, inspect.isroutine) if name[0] != "_"]
+    returned = {kind for method in methods for kind in _kinds_in(typing.get_type_hints(method)["return"])}
+    # The errors of kb.bot never leave it.
+    raised = {kind for kind in library.KbError.__subclasses__() if not kind.__module__.startswith("kb.bot")}
+    assert {library.Answer, library.InputError} <= returned | raised
+    assert {kind.__name__ for kind in returned | raised} <= set(library.__all__)
+    assert inspect.signature(KnowledgeBase.asearch) == inspect.signature(KnowledgeBase.search)
+    assert {"self", "text", *library.SearchOptions.__annotations__} == set(
+        inspect.signature(KnowledgeBase.search).parameters
+    )
+
+
 def test_the_loop_goes_on_while_a_search_is_under_way(home):
     loop_went_on = threading.Event()
 
@@ -81,6 +113,7 @@ def test_the_loop_goes_on_while_a_search_is_under_way(home):
         assert asyncio.run(main(base))[0].id == "acme/train#1"
 
 
+@pytest.mark.slow
 def test_an_index_built_by_another_process_is_picked_up(tmp_path):
     new = issue("acme/train", 9, "Quota", "OSError: the zebra quota is used up", "Raise it.")
     (tmp_path / "new.jsonl").write_text(json.dumps(new.to_dict()), encoding="utf-8")
@@ -90,6 +123,7 @@ def test_an_index_built_by_another_process_is_picked_up(tmp_path):
         assert base.search("zebra quota")[0].id == new.id
 
 
+@pytest.mark.slow
 def test_warming_loads_all_that_a_search_needs_and_nothing_prints_or_changes_global_state(vector_home):
     script = f"""
 import logging, os, random, signal, sys

@@ -25,9 +25,11 @@ def shortened(text: str, characters: int, lines: int) -> tuple[str, bool]:
     """The start of `text`, ending with a whole line or word where it can, and whether anything was left off."""
     text = text.strip("\n").rstrip()
     kept = text[:characters]
-    if (len(text) > characters and (end := kept.rfind("\n")) > characters // 2) or (
-        len(text) > characters and (end := text.rfind(" ", 0, characters + 1)) > characters * 3 // 4
-    ):
-        kept = kept[:end]
+    if len(text) > characters:
+        line_end, word_end = kept.rfind("\n"), text.rfind(" ", 0, characters + 1)
+        if line_end > characters // 2:
+            kept = kept[:line_end]
+        elif word_end > characters * 3 // 4:
+            kept = kept[:word_end]
     kept = "\n".join(kept.split("\n")[:lines]).rstrip()
     return kept, len(kept) < len(text)
