@@ -1,9 +1,12 @@
 import asyncio
+import dataclasses
+import inspect
 import json
 import re
 import subprocess
 import sys
 import threading
+import typing
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
