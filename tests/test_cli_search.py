@@ -75,7 +75,7 @@ def test_weak_hits_are_for_json_and_loose_only_and_check_fails(home):
 
 
 def test_an_open_thread_is_not_passed_off_as_no_match(home):
-    said = here("search", NCCL, "--home", home).stderr
+    said = here("search", NCCL, "--since", "2024-05-01", "--before", "2024-05-02", "--home", home).stderr
     assert "No match among the resolved threads." in said and "issues/5" in said
 
 

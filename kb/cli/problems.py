@@ -13,7 +13,6 @@ from kb.cli.terminal import Screen, print_json, tell
 from kb.cli.threads import Size, print_answer, print_facts
 from kb.display.catalogue import say
 from kb.errors import InputError
-from kb.problems import faq
 from kb.problems.problem import Problem
 
 ANSWER: Size = (300, 4)
@@ -27,6 +26,8 @@ def _bars(trend: Mapping[str, int]) -> str:
 
 
 def _print_problem(screen: Screen, rank: int, problem: Problem) -> None:
+    from kb.problems import faq
+
     label = f"{rank}. "
     indent = " " * len(label)
     screen.spans([(problem.error, "strong")], indent, label=(label, "strong"))
@@ -58,6 +59,8 @@ def top(
     home: HomeOption = None,
 ) -> None:
     """List the problems that are reported most, with their best answers."""
+    from kb.problems import faq  # it loads a Markdown parser, which `kb --help` does without
+
     if markdown and as_json:
         raise InputError(say("Give --json or --markdown, not both."))
     with open_to_read(home) as base:
