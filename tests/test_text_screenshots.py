@@ -24,7 +24,7 @@ def saved(image):
 
 @pytest.mark.slow
 def test_a_terminals_traceback_is_read():
-    image = Image.new("RGB", (800, 740), "black")
+    image = Image.new("RGB", (520, 140), "black")
     ImageDraw.Draw(image).multiline_text((12, 12), "\n".join(LINES), "white", ImageFont.load_default(26), spacing=14)
     assert read_query(query_text(saved(image), "shot.png")).errors == [LINES[-1]]
 

@@ -25,8 +25,14 @@ def is_image(data: bytes) -> bool:
 def _engine() -> Any:
     from rapidocr import RapidOCR
 
-    # Screenshots are upright, and the step that turns lines round sometimes does so wrongly.
-    return RapidOCR(params={"Global.log_level": "critical", "Global.use_cls": False, "Global.max_side_len": 4000})
+    return RapidOCR(
+        params={
+            "Global.log_level": "critical",
+            "Global.use_cls": False,  # screenshots are upright, and this step sometimes turns lines round wrongly
+            "Global.max_side_len": 4000,
+            "Det.limit_side_len": 192,  # by default a cropped strip is enlarged to 736 pixels high, which is slow
+        }
+    )
 
 
 def _too_large(name: str) -> InputError:
