@@ -13,7 +13,7 @@ CALLS = {
     "hostile": ("search_error", {"text": HOSTILE, "repos": ["acme/train"]}),
     "open": ("search_error", {"text": NCCL, "include_open": True}),
     "long": ("search_error", {"text": "OSError: the zebra quota is used up", "k": 1}),
-    "foreign": ("search_error", {"text": "ORA-00942: the view or the directory does not exist"}),
+    "foreign": ("search_error", {"text": "ORA-01034: the Oracle listener refuses shared servers on this port"}),
     "repos": ("list_repositories", {}),
     "blank": ("search_error", {"text": " "}),
     "thread": ("read_thread", {"id": THREADS[0].url}),

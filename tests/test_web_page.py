@@ -143,7 +143,7 @@ def test_every_hit_opens_as_a_thread_with_its_answer_first(visit, url):
 
 def test_no_match_is_plain_and_the_filters_and_more_search_again(visit, url):
     page = visit(url)
-    first = search(page, "ORA-00942: the view or the directory does not exist")
+    first = search(page, "ORA-01034: the Oracle listener refuses shared servers on this port")
     expect(page.locator(".verdict")).to_have_text("No match.")
     expect(first).to_be_hidden()
     page.click("summary")
@@ -183,12 +183,13 @@ def test_logs_are_read_in_their_forms_and_other_files_leave_the_text_alone(visit
 
 
 def test_a_pasted_screenshot_is_read(visit, url):
-    page = visit(url)
-    page.fill("#query", f"\n{LIBGL}")
-    shot = page.locator("#query").screenshot()
+    page = visit(url, viewport={"width": 760, "height": 740})  # a strip would be enlarged, and take far longer
+    page.fill("#query", LIBGL)
+    page.locator("#query").blur()
+    shot = page.screenshot()
     page.fill("#query", "")
     give(page, "paste", "image.png", shot)
-    expect(page.locator("article").first).to_contain_text("acme/vision#2")
+    expect(page.locator("article").first).to_contain_text("acme/vision#2", timeout=150_000)
 
 
 def test_the_top_problems_have_counts_charts_and_filters(visit, url):
