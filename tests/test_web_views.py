@@ -42,6 +42,10 @@ def test_a_number_means_nothing_outside_a_tracker():
     assert to_html("Step #1", "https://blog.test/post") == to_html("Step #1") == "<p>Step #1</p>\n"
 
 
+def test_a_traceback_keeps_its_underscores():
+    assert to_html("**See** pkg/__init__.py") == "<p><strong>See</strong> pkg/__init__.py</p>\n"
+
+
 def test_a_definition_cannot_multiply_the_page():
     assert len(to_html(f"[a]: https://a.test/{'x' * 9000}\n\n" + "[a] " * 2000)) < 300_000
 

@@ -30,6 +30,13 @@ class _SafeHtml(RendererHTML):
     def link_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
         return _anchor(str(tokens[idx].attrs["href"]), env)
 
+    def strong_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        """Two underscores stay, since in a pasted traceback they belong to __init__.py."""
+        return "__" if tokens[idx].markup == "__" else "<strong>"
+
+    def strong_close(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        return "__" if tokens[idx].markup == "__" else "</strong>"
+
     def image(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
         """A link in its place: loading it would tell a stranger who is reading."""
         return f"{_anchor(str(tokens[idx].attrs['src']), env)}[{escape(tokens[idx].content or 'image')}]</a>"
