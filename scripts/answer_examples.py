@@ -29,6 +29,10 @@ PLOTS = [
     "advice account*!",
     "advice fails account*!",
     "bystander request account*!",
+    "advice* besides!",
+    "advice* bystander besides!",
+    "probe* cause!",
+    "advice* fixed",
     "advice fails",
     "request vague",
     "bystander vague",
@@ -36,7 +40,7 @@ PLOTS = [
     "request bystander",
 ]
 TITLES = {"en": ["Build fails", "Crash on start", "Cannot connect after update"], "zh": ["构建失败", "启动时崩溃"]}
-_OF_ASKER = ("works", "names", "mention", "quote", "fails", "account", "vague")
+_OF_ASKER = ("works", "names", "mention", "quote", "fails", "account", "vague", "besides", "cause")
 
 
 def written_threads(count):
@@ -77,5 +81,6 @@ def _thread(deal, lines, title, url):
             confirmation = comments[-1].url
     state = None if is_bare else deal.choice(["closed", "closed", "closed", "open", None])
     author = None if is_bare else "asker"
-    thread = Thread(url=url, title=title, author=author, state=state, created_at=start, comments=comments)
+    times = {"created_at": start, "closed_at": time if state == "closed" else None}
+    thread = Thread(url=url, title=title, author=author, state=state, comments=comments, **times)
     return thread, [answer.url] if answer else [], confirmation

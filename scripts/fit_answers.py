@@ -23,7 +23,7 @@ from kb.answers import resolve
 from kb.answers.model import WEIGHTS_FILE
 
 LABELS = Path(__file__).with_name("answer_labels")
-WRITTEN_THREADS = 600
+WRITTEN_THREADS = 900
 BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)  # of confidence
 
 

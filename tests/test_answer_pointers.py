@@ -57,7 +57,7 @@ def test_a_reference_borrows_but_never_folds(body):
         "cc #7",
         "这个需求汇总到 #7 了",
         "Tracked in #7",
-        "```\nDuplicate of #7\n```",
+        "The bot printed:\n```\nerror: Duplicate of #7\n```",
         "> Duplicate of #7\n\nWhy?",
         "Duplicate of #1",
     ],

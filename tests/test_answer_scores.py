@@ -1,13 +1,10 @@
-import gzip
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from answer_threads import SITE, thread
 
 from kb import KbError
+from kb.answers import model, resolve
 from kb.evaluation.answers import score_answers
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,23 +29,17 @@ def test_unusable_tasks_are_refused(base, tasks):
         score_answers(base.get, tasks)
 
 
-def test_the_fitting_script_reports_on_a_folder_of_tasks(tmp_path):
-    (tmp_path / "corpora").mkdir()
-    (tmp_path / "tasks").mkdir()
-    for project, numbers in (("first", range(1, 9)), ("second", range(9, 17))):
-        threads = [thread(("helper", "Use `--safe`." if n % 2 else "Same here"), number=n) for n in numbers]
-        rows = [
-            {"html_url": each.url, "title": each.title, "state": "closed"}
-            | {"comment_data": [{"html_url": comment.url, "body": comment.body} for comment in each.comments]}
-            for each in threads
-        ]
-        tasks = [task(n, 1) if n % 2 else task(n) for n in numbers]
-        (tmp_path / "corpora" / f"{project}.jsonl.gz").write_bytes(gzip.compress(lines(rows)))
-        (tmp_path / "tasks" / f"{project}-answers.jsonl").write_bytes(lines(tasks))
-    command = [sys.executable, ROOT / "scripts" / "fit_answers.py", tmp_path]
-    report = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
-    assert report.count("1.00 ( 0/4  )") == 4
+@pytest.mark.slow
+def test_the_fit_learns_what_it_is_taught(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    from answer_examples import written_threads
+    from answer_fitting import Example, fit, save
 
-
-def lines(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+    examples = [Example(f"project{at % 3}", *each) for at, each in enumerate(written_threads(360))]
+    save(fit(examples[:300])[0], tmp_path / "weights.npz")
+    monkeypatch.setattr(model, "WEIGHTS_FILE", tmp_path / "weights.npz")
+    fitted = model.fitted_model.__wrapped__()
+    answers = [resolve(each.thread, {}.get, model=fitted).answer for each in examples[300:]]
+    right = [[answer.url] == each.answers for answer, each in zip(answers, examples[300:], strict=True) if answer]
+    assert len(right) > 35
+    assert sum(right) / len(right) > 0.85

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import NamedTuple
 
 from kb.answers import phrases
-from kb.answers.phrases import END, START, Match
+from kb.answers.phrases import END, Match
 from kb.answers.words import Span, Words
 
 NEGATION_REACH = 2  # words between "not" and what it denies, as in "not at all fixed"; one character in Chinese
@@ -100,13 +101,9 @@ def _change_after(items: Sequence[str], start: int) -> Match | None:
 
 
 def _links(words: Words, match: Match, firm: bool) -> list[Link]:
-    if match.cue == "duplicate" and _is_about_another(words.items[max(0, match.start - SUBJECT_REACH) : match.start]):
+    # In "#1 is a duplicate of #2" the subject is not this thread.
+    subject = dropwhile("<ref>".__ne__, words.items[max(0, match.start - SUBJECT_REACH) : match.start])
+    if match.cue == "duplicate" and not {"is", "was", "和", "与"}.isdisjoint(subject):
         return []
     places = [at for at in range(match.start, match.end) if words.items[at] in _TARGETS]
     return [Link(match.cue, words.items[at], words.written[at], firm) for at in places]
-
-
-def _is_about_another(before: Sequence[str]) -> bool:
-    """In "#1 is a duplicate of #2" the subject is not this thread."""
-    before = [word for word in before if word not in (START, END)]
-    return "<ref>" in before and not {"is", "was", "和", "与"}.isdisjoint(before[before.index("<ref>") :])

@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from kb.answers.model import Lexicon
-from kb.answers.reading import FULL_ACCOUNT, Reading, read
+from kb.answers.reading import FULL_ACCOUNT, REMARK, STALLING, Reading, read
 from kb.threads import Comment, Thread
 
 MAX_TURNS = 90  # of a longer thread, only the first, the last and the best liked comments are read
 QUOTE_CHARS = 40  # enough of a quoted line to know whose it is
 MAX_ECHO = 4  # more repeated words make a reply no likelier to be about a comment
-FRESH = 3  # log-odds: a reply is about what was said since its writer last spoke
+FRESH = 3  # as much as so many repeated words: a reply is about an offer made since its writer last spoke
 
 # `gh` and GraphQL drop "[bot]" from an app's name. Talbot, Abbot and Cabot are people.
 _BOT_NAME = re.compile(
@@ -29,16 +28,19 @@ class Turn:
     reading: Reading
     speaker: str | None
     by_asker: bool
-    scores: dict[str, float] = field(default_factory=dict)  # from the lexicon
     credits: "Turn | None" = None  # the earlier turn that it says worked
-    in_vain: bool = False
-    # From the asker: "confirmed", "thanked", "rejected". From others: "seconded", "disputed".
+    # From the asker: "confirmed", "thanked", "rejected", "named". From others: "seconded", "disputed".
     responses: set[str] = field(default_factory=set)
 
     @property
-    def worth(self) -> float:
-        """The log-odds, from its words alone, that it is an answer."""
-        return self.scores["solves" if self.by_asker else "answers"]
+    def probes(self) -> bool:
+        """Whether it asks something like "Is the cable plugged in?"."""
+        return self.reading.asked >= REMARK and not self.reading.cues & STALLING
+
+    def names(self, other: "Turn") -> bool:
+        """Forums have no mentions, and people there thank each other by first name."""
+        first_name = (other.speaker or "").replace("-", " ").partition(" ")[0]
+        return other.speaker in self.reading.mentions or first_name in self.reading.items
 
 
 def is_bot(comment: Comment) -> bool:
@@ -51,22 +53,29 @@ def likes(comment: Comment) -> int:
     return sum(count(name, 0) for name in _LIKES) - sum(count(name, 0) for name in _DISLIKES)
 
 
+def is_maintainer(post: Thread | Comment) -> bool:
+    return post.association in ("OWNER", "MEMBER", "COLLABORATOR")
+
+
 def person(name: str | None) -> str | None:
     """A name to compare by. GitHub calls every deleted account "ghost", so that is nobody."""
     return name.lower() if name and name != "ghost" else None
 
 
 def turns_of(thread: Thread) -> list[Turn]:
-    """The visible comments that people wrote, in order."""
+    """The visible comments that people wrote, in order, with how later ones took each."""
     asker = person(thread.author)
-    turns = []
+    turns: list[Turn] = []
     for comment in _bounded([each for each in thread.comments if not each.hidden and not is_bot(each)]):
         speaker, reading = person(comment.author), read(comment.body)
         by_asker = speaker is not None and speaker == asker
         if by_asker and "me_too" in reading.cues:
             # From the asker, "same error" means that nothing changed.
             reading = replace(reading, result=reading.result or "fails")
-        turns.append(Turn(comment, reading, speaker, by_asker))
+        turn = Turn(comment, reading, speaker, by_asker)
+        if (reading.result or "thanks" in reading.cues) and (subject := _subject(turn, turns)):
+            _respond(turn, subject)
+        turns.append(turn)
     return turns
 
 
@@ -78,46 +87,17 @@ def _bounded(comments: Sequence[Comment]) -> Sequence[Comment]:
     return [*comments[:third], *(comments[at] for at in sorted(middle)), *comments[-third:]]
 
 
-def linked(turns: Sequence[Turn], lexicon: Lexicon) -> list[Turn]:
-    """The turns with their scores, and with how later ones took each."""
-    done: list[Turn] = []
-    for each in turns:
-        turn = Turn(each.comment, each.reading, each.speaker, each.by_asker, lexicon.score(each.reading))
-        if (turn.reading.result or "thanks" in turn.reading.cues) and (subject := _subject(turn, done)):
-            _respond(turn, subject)
-            if _names(turn, subject):
-                subject.responses.add("named")
-        done.append(turn)
-    # Askers often fail at first and succeed later. Only a plain "no" as their last word rules a comment out.
-    last = next((turn for turn in reversed(done) if turn.by_asker), None)
-    if last and last.reading.result == "fails" and last.reading.substance < FULL_ACCOUNT:
-        for turn in done:
-            turn.in_vain = "rejected" in turn.responses and "seconded" not in turn.responses
-    return done
-
-
 def _respond(turn: Turn, subject: Turn) -> None:
-    if turn.reading.result == "fails":
-        subject.responses.add("rejected" if turn.by_asker else "disputed")
-        if turn.by_asker:
-            subject.responses.discard("confirmed")
-    elif turn.reading.result == "works" and _credits(turn.reading, subject):
+    reading, responses = turn.reading, subject.responses
+    if reading.result == "fails":
+        subject.responses = responses - {"confirmed"} | {"rejected"} if turn.by_asker else responses | {"disputed"}
+    elif reading.result == "works" and _credits(reading, subject):
         turn.credits = subject
-        subject.responses.add("confirmed" if turn.by_asker else "seconded")
-        if turn.by_asker:
-            subject.responses.discard("rejected")
-    elif turn.by_asker and "thanks" in turn.reading.cues:
-        subject.responses.add("thanked")
-
-
-def _names(turn: Turn, subject: Turn) -> bool:
-    return (
-        turn.credits is subject
-        and turn.by_asker
-        and (
-            subject.speaker in turn.reading.mentions or turn.comment.body[:1] == ">" or echo(turn.reading, subject) >= 2
-        )
-    )
+        subject.responses = responses - {"rejected"} | {"confirmed"} if turn.by_asker else responses | {"seconded"}
+        if turn.by_asker and (turn.names(subject) or turn.comment.body[:1] == ">" or echo(reading, subject) >= 2):
+            subject.responses.add("named")
+    elif turn.by_asker and "thanks" in reading.cues:
+        responses.add("thanked")
 
 
 def echo(reading: Reading, earlier: Turn) -> int:
@@ -128,9 +108,9 @@ def echo(reading: Reading, earlier: Turn) -> int:
 
 def _credits(reading: Reading, subject: Turn) -> bool:
     """Whether a report of success is about `subject`, not about a way that its writer found, or about luck."""
-    if "by_itself" in reading.cues or not (subject.reading.offers or subject.reading.probes or subject.reading.links):
+    if "by_itself" in reading.cues or not (subject.reading.offers or subject.probes or subject.reading.links):
         return False
-    if "credit" in reading.cues or subject.speaker in reading.mentions:
+    if reading.cues & {"credit", "besides"} or subject.speaker in reading.mentions:
         return True
     if "found" in reading.cues:
         return echo(reading, subject) >= 2 and "thanks" in reading.cues
@@ -155,6 +135,6 @@ def _subject(turn: Turn, earlier: Sequence[Turn]) -> Turn | None:
     def likelihood(at: int) -> float:
         each = others[at]
         is_offer = (each.reading.offers or bool(each.reading.links)) and not each.credits
-        return min(each.worth, 0) + echo(turn.reading, each) + FRESH * ((each in fresh) + is_offer) + at / 3
+        return min(each.reading.helpful, 1) + echo(turn.reading, each) + FRESH * ((each in fresh) + is_offer) + at / 3
 
     return others[max(range(len(others)), key=likelihood)] if others else None

@@ -2,24 +2,24 @@
 
 import re
 
-from kb.answers.model import Lexicon
+from kb.answers.model import Model
 from kb.answers.reading import MAX_BODY_CHARS, read
-from kb.answers.speech import speech_of
 from kb.text.replies import own_words, split_code
+from kb.text.speech import speech_of
 from kb.text.versions import mentions
 
 LONG_ANSWER = 500  # characters; a shorter answer is taken in at a glance
 NEAR_START = 150  # skipping less than this spares the reader nothing
-MAX_PARAGRAPHS = 20
-CLEARLY_BETTER = 1.0  # log-odds by which a later paragraph must beat an earlier one
+MAX_PASSAGES = 30
+CLEARLY_BETTER = 1.0  # log-odds by which a later passage must beat an earlier one
 
+_PASSAGE = r"(?s)\S(?:.{0,200}?\n\s*\n|.{0,200}.*?(?:[.!]\s|[。！\n]|$))"  # a paragraph, or sentences of a long one
 _SENTENCE_END = r"(?<=[?？!！。;；\n])|(?<=\.)\s|[,，] ?(?=but|但)"
 _BEFORE_FIXED = r"""(?ix)(?:\b(?:fix(?:e[sd])?|(?:re)?solved|addressed|corrected|patch(?:ed)?|implemented|landed)\b
     [^,]{0,45}?\b(?:in|into|with|since|as\ of|from|of) | \bup(?:grad|dat)(?:e|ed|ing)\b[^,]{0,25}?\bto
     | (?:升级|更新)\S{0,12}?[到至] | 修复[于在])[^,，\d]{0,32}$"""
-_AFTER_FIXED = (
-    r"(?i)[\w`* ]{0,16}?(?:(?:fixe[sd]|(?:re)?solve[sd]|(?:has|includes|contains) (?:a|the) fix)\b|修复|解决)"
-)
+_AFTER_FIXED = r"""(?ix)[\w`*\ ]{0,16}?
+    (?:(?:fixe[sd]|(?:re)?solve[sd]|(?:has|includes|contains)\ (?:a|the)\ fix)\b(?!\ (?:in|by|with)\b)|修复|解决)"""
 
 
 def fixed_in(body: str) -> str | None:
@@ -39,21 +39,21 @@ def fixed_in(body: str) -> str | None:
     return None
 
 
-def fix_at(body: str, lexicon: Lexicon) -> int:
-    """Where the paragraph begins that best says what to do, or what fixed it."""
+def fix_at(body: str, model: Model) -> int:
+    """Where the passage begins that best says what to do, or what fixed it."""
     if len(body) < LONG_ANSWER:
         return 0
     starts, offset = [], 0
     for is_code, part in split_code(body[:MAX_BODY_CHARS]):
         if not is_code:
-            starts += [(offset + each.start(), each[0]) for each in re.finditer(r"\S.*(?:\n(?!\s*\n).*)*", part)]
+            starts += [(offset + each.start(), each[0]) for each in re.finditer(_PASSAGE, part)]
         offset += len(part)
     best, best_worth = 0, -float("inf")
-    for start, paragraph in starts[:MAX_PARAGRAPHS]:
-        reading = read(paragraph)
-        tells_fix = reading.result == "works" or "workaround" in reading.items or "advice" in reading.cues
-        if reading.cues & {"instruction", "fix"} or (tells_fix and reading.result != "fails"):
-            worth = lexicon.score(reading)["answers"]
-            if worth > best_worth + CLEARLY_BETTER:
-                best, best_worth = start, worth
+    for start, passage in starts[:MAX_PASSAGES]:
+        reading = read(passage)
+        tells_fix = reading.cues & {"instruction", "fix"} or "workaround" in reading.items
+        tells_fix = tells_fix or ("advice" in reading.cues and (reading.result == "works" or reading.has_code))
+        is_open = reading.result == "fails" or reading.cues & {"promise", "request"}
+        if tells_fix and not is_open and (worth := model.score(reading)[0]) > best_worth + CLEARLY_BETTER:
+            best, best_worth = start, worth
     return best if best >= NEAR_START else 0

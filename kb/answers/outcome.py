@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from kb.answers.conversation import Turn, is_bot, linked, turns_of
+from kb.answers.conversation import Turn, is_bot, turns_of
 from kb.answers.details import fixed_in
 from kb.answers.model import Model, fitted_model
-from kb.answers.own import Found, own_answer, quote
+from kb.answers.own import own_answer, quote
 from kb.answers.pointers import Pointer, duplicate_pointer, fixes, is_umbrella, references
 from kb.answers.reading import read
 from kb.display.catalogue import say
@@ -34,7 +34,7 @@ class Outcome:
 
 def resolve(thread: Thread, lookup: Lookup, *, model: Model | None = None) -> Outcome:
     """How `thread` ended. `lookup` gives another thread by its id; `model` stands in for the shipped one."""
-    outcome, path = _Search(lookup, model or fitted_model()).visit(thread)
+    outcome, path = _visit(thread, lookup, model or fitted_model(), set())
     if outcome.answer and path:
         evidence = say("Borrowed: this thread {path}. {evidence}", path=path, evidence=outcome.answer.evidence)
         outcome = replace(outcome, answer=replace(outcome.answer, evidence=evidence))
@@ -47,7 +47,7 @@ def may_have_answer(thread: Thread) -> bool:
         return thread.correction.comment is not None
     if duplicate_pointer(thread):
         return True
-    turns = linked(turns_of(thread), fitted_model().lexicon)
+    turns = turns_of(thread)
     return bool(references(thread, turns) or own_answer(thread, turns, fitted_model()))
 
 
@@ -71,66 +71,40 @@ def original_of(thread: Thread, lookup: Lookup) -> str | None:
     return thread.id if len(chain) > 1 else None
 
 
-class _Search:
-    """One walk along pointers. It reads no thread twice, so loops end."""
-
-    def __init__(self, lookup: Lookup, model: Model) -> None:
-        self._lookup = lookup
-        self._model = model
-        self._seen: set[str] = set()
-
-    def visit(self, thread: Thread) -> tuple[Outcome, str]:
-        """The thread's outcome, and in words the way to the thread that lent its answer."""
-        self._seen.add(thread.id)
-        turns = linked(turns_of(thread), self._model.lexicon)
-        found = own_answer(thread, turns, self._model)
-        own = _own_outcome(thread, turns, found)
-        duplicate = duplicate_pointer(thread)
-        # "Duplicate of #12, which is about the parser" only leads to the answer, unless the original has none.
-        if thread.correction or (found and not (duplicate and _only_points(found))):
-            return own, ""
-        for pointer in filter(None, [duplicate, *references(thread, turns)]):
-            target = _held(pointer, self._lookup)
-            theirs, path = self._borrow(target, pointer) if target else (None, "")
-            if target and theirs and theirs.answer:
-                share, step = AS_REFERENCE, say("points to {id}", id=target.id)
-                if pointer is duplicate:
-                    share, step = AS_DUPLICATE, say("is a duplicate of {id}", id=target.id)
-                answer = replace(theirs.answer, confidence=round(theirs.answer.confidence * share, 2))
-                resolution = "fixed" if own.resolution == "fixed" else theirs.resolution
-                borrowed = Outcome(resolution, own.fix_url or theirs.fix_url, answer)
-                return borrowed, say("{step}, which {rest}", step=step, rest=path) if path else step
-            if pointer is duplicate and not found and own.resolution != "fixed":
-                own = _as_duplicate(own, target, theirs)
-        if thread.state_reason == "duplicate" and not duplicate and own.resolution == "closed":
-            return Outcome("duplicate"), ""
+def _visit(thread: Thread, lookup: Lookup, model: Model, seen: set[str]) -> tuple[Outcome, str]:
+    """The thread's outcome, and in words the way to the thread that lent its answer. None is read twice."""
+    seen.add(thread.id)
+    turns, duplicate = turns_of(thread), duplicate_pointer(thread)
+    own = _own_outcome(thread, turns, own_answer(thread, turns, model))
+    if thread.correction or (own.answer and not (duplicate and _only_points(own.answer))):
         return own, ""
-
-    def _borrow(self, target: Thread, pointer: Pointer) -> tuple[Outcome | None, str]:
-        if (
-            pointer.anchor
-            and not target.correction
-            and (answer := _linked_comment(target, pointer.anchor, self._model))
-        ):
-            return Outcome("answered", answer=answer), ""
-        if target.id in self._seen or len(self._seen) >= MAX_VISITS or is_umbrella(target):
-            return None, ""
-        return self.visit(target)
-
-
-def _only_points(found: Found) -> bool:
-    cues = found.reading.cues
-    return found.answer.kind == "inferred" and "duplicate" in cues and not cues & {"advice", "fix"}
-
-
-def _as_duplicate(own: Outcome, target: Thread | None, theirs: Outcome | None) -> Outcome:
-    """A duplicate stands as its original does. One of an umbrella or in a loop has no original."""
-    if target is None:
-        return Outcome("duplicate")
-    return theirs or own
+    for pointer in filter(None, [duplicate, *references(thread, turns)]):
+        target, theirs, path = _held(pointer, lookup), None, ""
+        if target and pointer.anchor and not target.correction and (linked := _linked(target, pointer.anchor, model)):
+            theirs = Outcome("answered", answer=linked)
+        elif target and target.id not in seen and len(seen) < MAX_VISITS and not is_umbrella(target):
+            theirs, path = _visit(target, lookup, model, seen)
+        if target and theirs and theirs.answer:
+            share, step = AS_REFERENCE, say("points to {id}", id=target.id)
+            if pointer is duplicate:
+                share, step = AS_DUPLICATE, say("is a duplicate of {id}", id=target.id)
+            answer = replace(theirs.answer, confidence=round(theirs.answer.confidence * share, 2))
+            resolution = "fixed" if own.resolution == "fixed" else theirs.resolution
+            borrowed = Outcome(resolution, own.fix_url or theirs.fix_url, answer)
+            return borrowed, say("{step}, which {rest}", step=step, rest=path) if path else step
+        if pointer is duplicate and not own.answer and own.resolution != "fixed":
+            # A duplicate stands as its original does. One of an umbrella or in a loop has no original.
+            own = (theirs or own) if target else Outcome("duplicate")
+    is_bare_duplicate = thread.state_reason == "duplicate" and not duplicate and own.resolution == "closed"
+    return Outcome("duplicate") if is_bare_duplicate else own, ""
 
 
-def _linked_comment(target: Thread, anchor: str, model: Model) -> Answer | None:
+def _only_points(answer: Answer) -> bool:
+    """A comment like "Duplicate of #12, which is about the parser" gives way to the original's answer."""
+    return answer.kind == "inferred" and read(answer.body).cues & {"duplicate", "advice", "fix"} == {"duplicate"}
+
+
+def _linked(target: Thread, anchor: str, model: Model) -> Answer | None:
     for comment in target.comments:
         is_meant = (comment.url or "").endswith(f"#{anchor}") or comment.id == anchor.rpartition("-")[2]
         if is_meant and not comment.hidden and not is_bot(comment):
@@ -138,12 +112,11 @@ def _linked_comment(target: Thread, anchor: str, model: Model) -> Answer | None:
                 return quote(target, comment, "accepted", say("It is marked as the accepted answer."), model)
             if read(comment.body).offers:
                 evidence = say("Inferred, not marked: {why}.", why=say("the link leads to this comment"))
-                return quote(target, comment, "inferred", evidence, model)
+                return replace(quote(target, comment, "inferred", evidence, model), confidence=AS_DUPLICATE)
     return None
 
 
-def _own_outcome(thread: Thread, turns: Sequence[Turn], found: Found | None) -> Outcome:
-    answer = found.answer if found else None
+def _own_outcome(thread: Thread, turns: Sequence[Turn], answer: Answer | None) -> Outcome:
     if thread.state == "open":
         return Outcome("answered" if answer else "open", answer=answer)
     # The answer may be a workaround, and one of the last comments name the fix.
@@ -151,7 +124,7 @@ def _own_outcome(thread: Thread, turns: Sequence[Turn], found: Found | None) -> 
     closing = [turn for turn in last if "fix" in turn.reading.cues]
     if answer and not answer.fixed_in and closing:
         answer = replace(answer, fixed_in=fixed_in(closing[0].comment.body))
-    claims = [found.reading] if found and "fix" in found.reading.cues else []
+    claims = [read(answer.body)] if answer and "fix" in read(answer.body).cues else []
     claims += [turn.reading for turn in closing]
     if thread.fix_url or claims:
         fix_url = thread.fix_url or next((url for reading in claims for url in fixes(thread, reading)), None)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from kb.answers.conversation import Turn, is_bot, likes
+from kb.answers.conversation import Turn, echo, is_bot, is_maintainer, likes, person
 from kb.answers.details import fix_at, fixed_in
 from kb.answers.model import Model
 from kb.answers.opening import edited_fix
-from kb.answers.picker import Pick, chance, is_closer, is_maintainer, pick
-from kb.answers.reading import Reading, read
+from kb.answers.picker import Pick, chance, pick
+from kb.answers.reading import FULL_ACCOUNT, Reading
 from kb.display.catalogue import say
 from kb.results import Answer
 from kb.text.replies import own_words
@@ -18,30 +18,23 @@ from kb.threads import Comment, Thread
 Kind = Literal["curated", "accepted", "pinned", "confirmed", "inferred"]
 
 # "Confirmed" is a promise to the reader, so the model must be this sure of the answer, and of the confirmation.
-SURE_OF_ANSWER, SURE_OF_CONFIRMATION = 0.8, 0.25
+SURE_OF_ANSWER, SURE_OF_CONFIRMATION = 0.75, 0.5
+OWN_WAY = 5  # words of substance, from which a report of success may tell of another way than the suggested one
 EDITED_FIX = 0.85  # a confidence that is set: the labels name comments only
 
 
-class Found(NamedTuple):
-    answer: Answer
-    reading: Reading
-
-
-def own_answer(thread: Thread, turns: Sequence[Turn], model: Model) -> Found | None:
+def own_answer(thread: Thread, turns: Sequence[Turn], model: Model) -> Answer | None:
     """A person's choice, else a fix edited into the opening post, else the comment that the picker chooses."""
     if marked := _marked(thread):
-        answer = quote(thread, *marked, model)
-    elif thread.correction:
+        return replace(quote(thread, *marked, model), follow_up=_follow_up(marked[0], turns))
+    if thread.correction:
         return None
-    elif fix := edited_fix(thread):
+    if fix := edited_fix(thread):
         post = Comment(body=fix, author=thread.author, created_at=thread.created_at)
         evidence = say("The asker edited the fix into the opening post.")
-        answer = replace(quote(thread, post, "confirmed", evidence, model), confidence=EDITED_FIX)
-    elif best := pick(thread, turns, model):
-        answer = _picked(thread, turns, best, model)
-    else:
-        return None
-    return Found(answer, read(answer.body))
+        return replace(quote(thread, post, "confirmed", evidence, model), confidence=EDITED_FIX)
+    best = pick(thread, turns, model)
+    return _picked(thread, turns, best, model) if best else None
 
 
 def quote(thread: Thread, comment: Comment, kind: Kind, evidence: str, model: Model) -> Answer:
@@ -57,7 +50,7 @@ def quote(thread: Thread, comment: Comment, kind: Kind, evidence: str, model: Mo
         thread_id=thread.id,
         created_at=comment.created_at,
         fixed_in=fixed_in(body),
-        fix_at=fix_at(body, model.lexicon),
+        fix_at=fix_at(body, model),
     )
 
 
@@ -77,40 +70,56 @@ def _marked(thread: Thread) -> tuple[Comment, Kind, str] | None:
     return None
 
 
+def _replies(comment: Comment, turns: Sequence[Turn]) -> list[Turn]:
+    """The asker's reports of success that are about this comment."""
+    return [each for each in turns if each.by_asker and each.credits and each.credits.comment is comment]
+
+
+def _follow_up(comment: Comment, turns: Sequence[Turn]) -> str | None:
+    """The asker's "that worked, but I also had to...", or their own account, which is the other half of the fix."""
+    for reply in _replies(comment, turns):
+        said = reply.reading
+        if "besides" in said.cues or (said.helpful and said.substance >= OWN_WAY and "question" not in said.cues):
+            return own_words(reply.comment.body)
+    return None
+
+
+def _confirms(reply: Reading, turn: Turn) -> bool:
+    """Whether the comment says how, and the success is plainly owed to it."""
+    is_plain = "request" not in turn.reading.cues and (reply.substance < OWN_WAY or echo(reply, turn) > 2)
+    return bool((turn.reading.helpful or turn.reading.has_code) and (is_plain or reply.cues & {"credit", "besides"}))
+
+
 def _picked(thread: Thread, turns: Sequence[Turn], best: Pick, model: Model) -> Answer:
     confidence = chance(sum(weight * sign for weight, sign in zip(model.calibration, best.signs, strict=True)))
-    turn = best.turn
-    besides = [each for each in turns if each.by_asker and each.credits and "besides" in each.reading.cues]
-    # "That worked, but I also had to..." is half of the fix, and the suggestion is the other.
-    if turn in besides and turn.credits:
+    turn, cues = best.turn, best.turn.reading.cues
+    adds_little = "credit" in cues and turn.reading.substance < FULL_ACCOUNT and not turn.reading.has_code
+    if turn.credits and turn.credits.reading.offers and turn.by_asker and ("besides" in cues or adds_little):
         turn = turn.credits
-    follow_up = next((own_words(each.comment.body) for each in besides if each.credits is turn), None)
     is_sure = confidence >= SURE_OF_ANSWER and best.confirmed >= SURE_OF_CONFIRMATION and turn.reading.says_how
-    if is_sure and "confirmed" in turn.responses:
+    replies = _replies(turn.comment, turns) if "confirmed" in turn.responses else []
+    if is_sure and any(_confirms(reply.reading, turn) for reply in replies):
         answer = quote(thread, turn.comment, "confirmed", say("The asker confirmed it."), model)
-    elif is_sure and turn.by_asker and turn.reading.result == "works" and "by_itself" not in turn.reading.cues:
+    elif is_sure and turn.by_asker and turn.reading.result == "works" and not cues & {"by_itself", "promise"}:
         answer = quote(thread, turn.comment, "confirmed", say("The asker reports that this solved it."), model)
     else:
         answer = quote(thread, turn.comment, "inferred", _reasons(thread, turn), model)
-    return replace(answer, confidence=round(min(confidence, 0.99), 2), follow_up=follow_up)
+    return replace(answer, confidence=round(min(confidence, 0.99), 2), follow_up=_follow_up(turn.comment, turns))
 
 
 def _reasons(thread: Thread, turn: Turn) -> str:
     # A comment that also asks for help may use the words of advice without giving any.
     cues = turn.reading.cues if not turn.reading.cues & {"unsolved", "me_too"} else set()
-    reasons = [
-        reason
-        for reason, holds in (
-            (say("it names the fix"), "fix" in cues),
-            (say("the asker says what they found"), turn.by_asker and "found" in cues),
-            (say("a later comment reports success"), turn.responses & {"seconded", "confirmed"}),
-            (say("the asker replied with thanks"), "thanked" in turn.responses),
-            (say("readers reacted with approval"), likes(turn.comment) > 1),
-            (say("it says what to do"), "instruction" in cues and "fails" not in cues),
-            (say("a maintainer wrote it"), is_maintainer(turn)),
-            (say("its author closed the thread"), is_closer(thread, turn)),
-        )
-        if holds
-    ] or [say("it is the reply that reads most like an answer")]
+    holds = {
+        say("it names the fix"): "fix" in cues,
+        say("the asker says what they found"): turn.by_asker and "found" in cues,
+        say("a later comment reports success"): turn.responses & {"seconded", "confirmed"},
+        say("the asker replied with thanks"): "thanked" in turn.responses,
+        say("readers reacted with approval"): likes(turn.comment) > 1,
+        say("it says what to do"): cues & {"instruction", "fails", "request"} == {"instruction"},
+        say("a maintainer wrote it"): is_maintainer(turn.comment),
+        say("its author closed the thread"): turn.speaker and turn.speaker == person(thread.closed_by),
+    }
+    reasons = [reason for reason in holds if holds[reason]] or [say("it is the reply that reads most like an answer")]
     why = say("{first}, and {second}", first=reasons[0], second=reasons[1]) if reasons[1:] else reasons[0]
     return say("Inferred, not marked: {why}.", why=why)

@@ -58,15 +58,11 @@ def _merge(first: _Tree, second: _Tree) -> _Tree:
 
 def find(words: Sequence[str]) -> Iterator[Match]:
     """The longest phrase at each word, unless it lies inside an earlier one."""
-    root = _tree()
-    covered = 0
-    count = len(words)
+    root, covered, count = _tree(), 0, len(words)
     for start, word in enumerate(words):
         if (node := root.get(word)) is None:
             continue
-        at = start + 1
-        cues: tuple[str, ...] = ()
-        end = 0
+        at, end, cues = start + 1, 0, ()
         while node is not None:
             if _CUE in node:
                 cues, end = node[_CUE], at

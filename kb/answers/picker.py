@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from math import copysign, exp, log, log1p
 from typing import NamedTuple
 
-from kb.answers.conversation import Turn, likes, person
-from kb.answers.features import rows_of
+from kb.answers.conversation import Turn, likes
 from kb.answers.model import Model
+from kb.answers.reading import FULL_ACCOUNT, read
 from kb.threads import Thread
 
 # A wrong answer costs more trust than a missing one, so "none" wins well before it is as likely as not.
-MAX_DOUBT = 0.3
-# Log-odds that are set, not fitted: hardly any labelled thread has reactions, or says who is a member or closed it.
-PER_LIKE = 1.2  # times the logarithm of their number
-INSIDER = 0.3
+MAX_DOUBT = 0.26
+PER_LIKE = 1.2  # log-odds for the logarithm of their number; set, since hardly any labelled thread has reactions
 MANY_LIKES = 3  # so many readers outweigh an asker for whom it did not work
 
 
@@ -28,30 +26,33 @@ def chance(log_odds: float) -> float:
     return 1 / (1 + exp(-max(log_odds, -50)))
 
 
-def is_maintainer(turn: Turn) -> bool:
-    return turn.comment.association in ("OWNER", "MEMBER", "COLLABORATOR")
+def _candidates(turns: Sequence[Turn]) -> list[Turn]:
+    """The turns whose offer stands after the asker's last word. A question offers once it proves to be the cause."""
+    found = [turn for turn in turns if turn.reading.offers or (turn.probes and "confirmed" in turn.responses)]
+    at = max((at for at, turn in enumerate(turns) if turn.by_asker), default=None)
+    if at is None:
+        return found
+    last = turns[at].reading
+    replies = [turn for turn in turns[at + 1 :] if turn in found and "instruction" in turn.reading.cues]
+    if "unsolved" in last.cues and last.substance < FULL_ACCOUNT and replies:  # "So what is the solution?"
+        return [turn for turn in turns[at + 1 :] if turn in found]
+    in_vain = []
+    if last.result == "works":  # "A changed nothing, but B did the trick"
+        tried = [turn for turn in found if turn.reading.terms & last.failed_terms and not turn.responses]
+        in_vain = [turn for turn in tried if not turn.reading.terms & last.terms and not turn.by_asker]
+    elif last.result == "fails" and last.substance < FULL_ACCOUNT:  # an earlier failure is often followed by success
+        in_vain = [turn for turn in found if turn.responses & {"rejected", "seconded"} == {"rejected"}]
+    return [turn for turn in found if turn not in in_vain or likes(turn.comment) >= MANY_LIKES]
 
 
-def is_closer(thread: Thread, turn: Turn) -> bool:
-    return turn.speaker is not None and turn.speaker == person(thread.closed_by)
-
-
-def may_answer(turn: Turn) -> bool:
-    """Whether it offers anything that still stands. A question does once the asker says that it was the cause."""
-    if turn.in_vain and likes(turn.comment) < MANY_LIKES:
-        return False
-    return turn.reading.offers or (turn.reading.probes and "confirmed" in turn.responses)
-
-
-def best_of(thread: Thread, turns: Sequence[Turn], judged: Sequence[Sequence[float]]) -> Pick | None:
+def best_of(turns: Sequence[Turn], judged: Sequence[Sequence[float]]) -> Pick | None:
     """The likeliest answer, given what the network says of each turn."""
-    choices = {}
+    choices, candidates = {}, _candidates(turns)
     for turn, (odds, alone, confirmed) in zip(turns, judged, strict=True):
-        if may_answer(turn):
+        if turn in candidates:
             liked = likes(turn.comment)
             # Readers like "same here" too, so their approval counts as far as the words could be an answer.
-            lift = PER_LIKE * copysign(log1p(abs(liked)), liked) * (chance(turn.worth + 2) if liked > 0 else 1)
-            lift += INSIDER * (not turn.by_asker and (is_maintainer(turn) or is_closer(thread, turn)))
+            lift = PER_LIKE * copysign(log1p(abs(liked)), liked) * (chance(alone + 3) if liked > 0 else 1)
             choices[turn] = min(odds + lift, 50), alone + lift / 2, confirmed
     if not choices:
         return None
@@ -62,7 +63,12 @@ def best_of(thread: Thread, turns: Sequence[Turn], judged: Sequence[Sequence[flo
 
 
 def pick(thread: Thread, turns: Sequence[Turn], model: Model) -> Pick | None:
-    if not any(map(may_answer, turns)):
+    import numpy as np
+
+    from kb.answers.features import facts_of, rows_of
+
+    if not _candidates(turns):
         return None
-    best = best_of(thread, turns, model.judge(rows_of(thread, turns, model.lexicon)).tolist())
+    scores = np.array([model.score(each) for each in (read(thread.title), *(turn.reading for turn in turns))])
+    best = best_of(turns, model.judge(rows_of(facts_of(thread, turns), scores)))
     return best if best and best.doubt <= MAX_DOUBT else None

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kb.answers.clauses import Link
 from kb.answers.conversation import MAX_TURNS, Turn, is_bot
 from kb.answers.reading import Reading, cues_in, read
 from kb.ids import host_of, id_from_url, is_url, repo_of
@@ -38,9 +37,7 @@ def duplicate_target(thread: Thread) -> str | None:
 def duplicate_pointer(thread: Thread) -> Pointer | None:
     if thread.state_reason == "reopened":
         return None
-    comments = [
-        comment for comment in thread.comments[-MAX_TURNS:] if not comment.hidden or comment.hidden == "duplicate"
-    ]
+    comments = [comment for comment in thread.comments[-MAX_TURNS:] if comment.hidden in (None, "duplicate")]
     texts = [comment.body.lower() for comment in comments]
     first = next((at for at, text in enumerate(texts) if any(hint in text for hint in _DUPLICATE_HINTS)), len(texts))
     claim, claim_is_firm, denied, overruled = None, False, False, False
@@ -51,7 +48,7 @@ def duplicate_pointer(thread: Thread) -> Pointer | None:
         if "distinct" in reading.cues:
             claim, claim_is_firm, denied = None, False, denied or not is_bot(comments[at])
         is_last = len(comments) - at <= LAST_WORDS
-        for link in _duplicate_links(reading)[:1]:
+        for link in [each for each in reading.links if each.cue == "duplicate" and "catch_all" not in reading.cues][:1]:
             # A bot's guess is a search result, and an open thread that goes on was not taken for a duplicate.
             guess_holds = is_last and thread.state == "closed" and not is_bot(comments[at]) and not claim_is_firm
             holds = (is_last or thread.state != "open") if link.firm else guess_holds
@@ -61,10 +58,6 @@ def duplicate_pointer(thread: Thread) -> Pointer | None:
                 claim, claim_is_firm = pointer, link.firm
     overruled = overruled or (denied and is_bot(Comment(author=thread.closed_by)))
     return _pointer(thread, thread.duplicate_of) if thread.duplicate_of and not overruled else claim
-
-
-def _duplicate_links(reading: Reading) -> list[Link]:
-    return [] if "catch_all" in reading.cues else [link for link in reading.links if link.cue == "duplicate"]
 
 
 def references(thread: Thread, turns: Sequence[Turn]) -> list[Pointer]:

@@ -7,9 +7,9 @@ from itertools import groupby
 
 from kb.answers import phrases
 from kb.answers.clauses import Clause, Link, clauses_of
-from kb.answers.speech import speech_of
 from kb.answers.words import Words, split
 from kb.text.replies import own_words
+from kb.text.speech import speech_of
 
 # What a comment is for shows at its start and its end. Reading no more bounds the time that a pasted log takes.
 MAX_BODY_CHARS = 20_000
@@ -24,8 +24,8 @@ FULL_ACCOUNT = 10
 
 HELPFUL = frozenset({"advice", "cause", "verdict", "fix", "found"})
 # A clause with one of these tells the asker nothing. After the first kind, neither does the rest of its sentence.
-_STALLING = frozenset({"request", "promise", "me_too", "notice", "catch_all", "unsolved"})
-_EMPTY = _STALLING | {"thanks_for", "housekeeping", "triage"}
+STALLING = frozenset({"request", "promise", "me_too", "notice", "catch_all", "unsolved"})
+_EMPTY = STALLING | {"thanks_for", "housekeeping", "triage"}
 # The words of any other phrase are small talk.
 _CONTENT = (HELPFUL - {"found"}) | {"instruction", "details", "solution", "neutral", "negation", "proposal"}
 _TAGS = str.maketrans(dict.fromkeys("[]【】:：", ","))
@@ -64,16 +64,10 @@ class Reading:
             return "advice" in self.cues and self.has_code
         if ("me_too" in self.cues or self.result == "fails") and not self.cues & {"works", "found"}:
             return bool(self.cues & {"instruction", "cause"}) or self.substance >= FULL_ACCOUNT
-        if self.cues & {"see", "related", "duplicate"} or (
-            self.cues & _STALLING and not self.cues & {*HELPFUL, "works"}
-        ):
-            return self.substance >= (SHORT_ACCOUNT if self.helpful > 1 else FULL_ACCOUNT) or "<block>" in self.kinds
+        stalls = self.cues & STALLING and not self.cues & {*HELPFUL, "works"}
+        if stalls or self.cues & {"see", "related", "duplicate"}:
+            return self.substance >= (SHORT_ACCOUNT if self.helpful else FULL_ACCOUNT) or "<block>" in self.kinds
         return self.says_how
-
-    @property
-    def probes(self) -> bool:
-        """Whether it asks something like "Is the cable plugged in?"."""
-        return self.asked >= REMARK and not self.cues & _STALLING
 
 
 def ends(text: str, limit: int) -> str:
@@ -117,7 +111,7 @@ def _read_sentence(reading: Reading, words: Words, clauses: Iterable[Clause]) ->
             cues = cues - {"advice"}  # "Reinstalling changed nothing" advises nothing
         helps = bool(cues & HELPFUL)
         is_empty = not helps and "works" not in cues and (stalling or bool(cues & _EMPTY))
-        stalling = is_empty and (stalling or bool(cues & _STALLING))
+        stalling = is_empty and (stalling or bool(cues & STALLING))
         size, kinds, terms = _measure(words, clause)
         (reading.failed_terms if "fails" in cues else reading.terms).update(terms)
         if not is_empty and clause.asked and not helps:
@@ -133,14 +127,12 @@ def _measure(words: Words, clause: Clause) -> tuple[float, set[str], set[str]]:
     """A clause's size without small talk, its placeholders and its distinctive words."""
     small_talk = {at for match in clause.matches if match.cue not in _CONTENT for at in range(match.start, match.end)}
     size, kinds, terms, items = 0.0, set(), set(), words.items
-    for at in range(clause.span.start + 1, clause.span.end - 1):
-        if at in small_talk:
-            continue
+    for at in set(range(clause.span.start + 1, clause.span.end - 1)) - small_talk:
         word = items[at]
         size += 1 if word.isascii() else WIDE_CHAR_WORDS
         if at in words.written:
             kinds.add(word)
-            terms.add(words.written[at].strip("`").lower())
+            terms.add(words.written[at].strip('`"“”').lower())
         elif len(word) > 3:
             terms.add(word)
         elif not word.isascii() and not items[at - 1].isascii() and at - 1 not in small_talk:
@@ -153,11 +145,8 @@ def _bare_links(reading: Reading, words: Words) -> list[Link]:
     if reading.cues & {"related", "distinct"} or reading.substance > BARE_LINK_WORDS:
         return []
     is_alone = words.items[1:-1] == ["<ref>"]
-    return [
-        Link("see", "<ref>", written, firm=False)
-        for at, written in words.written.items()
-        if words.items[at] == "<ref>" and (is_alone or "comment-" in written)
-    ]
+    refs = [written for at, written in words.written.items() if words.items[at] == "<ref>"]
+    return [Link("see", "<ref>", written, firm=False) for written in refs if is_alone or "comment-" in written]
 
 
 def _result(reports: Sequence[str], cues: set[str]) -> str | None:
@@ -165,5 +154,5 @@ def _result(reports: Sequence[str], cues: set[str]) -> str | None:
     last = next((report for report in reversed(reports) if report != "contrast"), None)
     if last == "fails" and "credit" not in cues:
         return None if "works" in reports else last
-    qualified = bool(last) and reports[-1] == "contrast" and not cues & {"thanks", "credit", "found", "fix"}
+    qualified = bool(last) and reports[-1] == "contrast" and not cues & {"thanks", "credit", "found", "fix", "besides"}
     return "works" if last and not qualified else None

@@ -1,8 +1,7 @@
-"""Prose as a list of words, in which links, versions and code are placeholders."""
+"""Prose as a list of words, in which links, versions, code and quotations are placeholders."""
 
 import re
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple
 
 from kb.answers.phrases import END, START
@@ -18,6 +17,7 @@ _TOKEN = rf"""(?x)
     | (?P<pause>[,，;；—]|\ --?\ |(?<=[^\x00-\x7f])\ (?=[^\x00-\x7f]))
     | (?P<url>https?://[!#-'*-;=?-Z_a-z~]{{0,500}}[A-Za-z0-9/])
     | (?P<code>`[^`\n]{{1,300}}`|--[a-z][a-z0-9_-]{{1,60}})
+    | (?P<quote>"[^"\n]{{1,200}}"|“[^”\n]{{1,200}}”|「[^」\n]{{1,200}}」)
     | (?P<mention>@(?![0-9]+\.[0-9])[A-Za-z0-9][A-Za-z0-9-]{{0,38}})
     | (?P<ref>(?:[A-Za-z0-9][A-Za-z0-9_.-]{{0,39}}/[A-Za-z0-9_.-]{{1,100}})?\#[0-9]{{1,9}}(?![A-Za-z0-9]))
     | (?P<version>[vV]?[0-9]{{1,4}}(?:\.[0-9x]{{1,5}}){{1,3}}(?:-?(?:rc|dev|beta|alpha|post)(?:\.?[0-9]{{1,3}})?)?)
@@ -58,17 +58,11 @@ class Words:
     mentions: set[str] = field(default_factory=set)
 
 
-@cache
-def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    return re.compile(_TOKEN), re.compile(_THREAD_LINK)
-
-
 def split(prose: str) -> Words:
-    token, thread_link = _patterns()
     words = Words()
     items = words.items
     start = sentence = 0
-    for found in token.finditer((thread_link.sub("(", prose) if "](" in prose else prose) + "\n"):
+    for found in re.finditer(_TOKEN, (re.sub(_THREAD_LINK, "(", prose) if "](" in prose else prose) + "\n"):
         kind, text = found.lastgroup, found[0]
         if kind == "word":
             items.append(text.lower() if text.isalpha() else text.lower().replace("'", "").replace("’", ""))

@@ -1,7 +1,6 @@
 """What a comment's writer says, apart from the logs, code and quotations that they pasted."""
 
 import re
-from functools import cache
 
 from kb.text.replies import split_code
 
@@ -19,13 +18,9 @@ _LOG_SIGNS = ("error", "traceback", "exception", "panicked", "warning", "failed"
 _HTML_BLOCK = re.compile(r"\n?</?pre\b[^>\n]{0,80}>(?:</?code>)?\n?")
 
 
-@cache
-def _pasted_line() -> re.Pattern[str]:
-    return re.compile(_PASTED_LINE)
-
-
 def speech_of(text: str) -> tuple[str, set[str]]:
     """The prose, and what was pasted amid it: "<log>", "<block>" or both."""
+    pasted_line = re.compile(_PASTED_LINE)
     prose: list[str] = []
     pasted: list[str] = []
     for is_code, part in split_code(_HTML_BLOCK.sub("\n```\n", text) if "<pre" in text else text):
@@ -34,7 +29,7 @@ def speech_of(text: str) -> tuple[str, set[str]]:
             continue
         for paragraph in part.split("\n\n"):
             lines = paragraph.split("\n")
-            marked = [at for at, line in enumerate(lines) if _pasted_line().match(line)]
+            marked = [at for at, line in enumerate(lines) if pasted_line.match(line)]
             # Whatever stands between two lines of a log belongs to it.
             start, end = (marked[0], marked[-1] + 1) if marked else (0, 0)
             prose += (*lines[:start], *lines[end:], "")
