@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from kb import InputError, KnowledgeBase, StorageError, Thread
 from kb.problems.trend import MAX_PERIODS, Periods
+from kb.text.errors import Strength
+from kb.text.report import Report
 
 YAML = "ModuleNotFoundError: No module named 'yaml'"
 
@@ -89,6 +91,13 @@ def test_a_missing_file_groups_by_its_name_and_an_error_from_all_over_is_generic
     errors += ["IndexError: list index out of range"] * 6 + [YAML] * 5
     with KnowledgeBase.open(make_home(tmp_path, [report(*each) for each in enumerate(errors, 1)])) as base:
         assert [(problem.count, problem.generic) for problem in base.top()] == [(6, True), (5, False), (2, False)]
+
+
+def test_a_shared_line_that_is_doubtfully_an_error_is_no_problem(home, monkeypatch):
+    doubtful = Report(errors=["x"], errors_as_written=["x"], strength=Strength.SYMPTOM, certainty=0.5)
+    monkeypatch.setattr("kb.problems.describing.report_of", lambda thread: doubtful)
+    with KnowledgeBase.open(home) as base:
+        assert [ids(problem) for problem in base.top()] == [[11, 12]]
 
 
 def test_a_loop_of_duplicates_is_one_problem(tmp_path):

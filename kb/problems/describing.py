@@ -13,11 +13,14 @@ from kb.problems.signatures import Signature, names_something
 from kb.problems.trend import Periods
 from kb.ranking.error_tokens import is_generic
 from kb.ranking.snippet import title_of
+from kb.text.errors import Strength
 from kb.threads import Thread
 
 ERROR_CHARS = 300
 _COMPARED = 5  # answers of one problem; reading a thread for its answer is most of the cost
 _MANY_PLACES = 5
+# A line of a form or of a tool's listing that was taken for an error would otherwise join all who pasted it.
+_CERTAIN, _CHECKED = 0.75, 3
 
 Lookup = Callable[[str], Thread | None]
 
@@ -29,6 +32,15 @@ class Member:
     signature: Signature
     is_counted: bool
     is_original: bool  # of some duplicate
+    is_linked: bool  # as a duplicate
+
+
+def is_problem(members: Sequence[Member]) -> bool:
+    """Whether someone linked these threads, or the line that they share is surely an error in one of them."""
+    if any(each.is_linked for each in members):
+        return True
+    reports = (report_of(each.thread) for each in members[:_CHECKED])
+    return any(report.strength is Strength.CAUSE or report.certainty >= _CERTAIN for report in reports)
 
 
 def _merit(outcome: Outcome) -> tuple[bool, float, bool]:

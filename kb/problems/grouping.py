@@ -15,7 +15,7 @@ from kb.errors import StorageError
 from kb.home import Home
 from kb.indexing.index import Index
 from kb.indexing.terms import id_hash
-from kb.problems.describing import Member, describe
+from kb.problems.describing import Member, describe, is_problem
 from kb.problems.faq import STALE
 from kb.problems.problem import Problem
 from kb.problems.signatures import Signature, signatures_of
@@ -89,7 +89,8 @@ def _problems(index: Index, store: Store, request: Request) -> Iterator[Problem]
     created = np.nan_to_num(index.created, nan=-np.inf)
 
     def member(row: int, thread: Thread) -> Member:
-        return Member(thread, briefs[row], signatures[row], bool(counted[row]), int(index.names[row]) in originals)
+        name = int(index.names[row])
+        return Member(thread, briefs[row], signatures[row], bool(counted[row]), name in originals, name in links)
 
     groups = [group for group in _groups(rows, index.names, signatures, links) if len(group) >= _RECURRING]
     for group in sorted(groups, key=lambda group: (-counted[group].sum(), -created[group].max())):
@@ -98,7 +99,7 @@ def _problems(index: Index, store: Store, request: Request) -> Iterator[Problem]
         newest_first = sorted(group, key=lambda row: (-created[row], -index.keys[row]))
         threads = [(row, _thread_at(index, store, row)) for row in newest_first]
         members = [member(row, thread) for row, thread in threads if thread and not is_umbrella(thread)]
-        if sum(each.is_counted for each in members) >= _RECURRING:
+        if sum(each.is_counted for each in members) >= _RECURRING and is_problem(members):
             yield describe(members, store.get, periods)
 
 

@@ -13,6 +13,7 @@ _BARE_WORDS = 2  # "AssertionError" or "Segmentation fault" is one error only wh
 _OUTLINE_WORDS = 8
 # "No such file or directory: 'labels.txt'" is about that file, though elsewhere a file's name only varies.
 _SUBJECT = re.compile(r": b?['\"](?:[^'\"]*[/\\])?([^'\"/\\]+)[/\\]?['\"]\.?$")
+_DEVICE = re.compile(r"(?<=[a-z])-\d$")  # node-1 and node-2 fail alike
 _DIGITS = re.compile(r"\d+")
 
 
@@ -24,7 +25,7 @@ def _signature(brief: Brief) -> Signature:
     if not brief.errors:
         return ()
     error = brief.errors[0]
-    words = tuple(token.key for token in tokens_of(error) if token.role is not Role.VARIES)
+    words = tuple(_DEVICE.sub("", token.key) for token in tokens_of(error) if token.role is not Role.VARIES)
     if subject := _SUBJECT.search(error):
         return (*words, _DIGITS.sub("", subject[1]))
     if len(words) > _BARE_WORDS or names_something(error):
