@@ -121,6 +121,7 @@ def test_a_pack_takes_over_neither_a_page_of_the_same_name_nor_the_future(base, 
     base.add([mine])
     source.add([replace(mine, body="Water the plants on Fridays."), issue(30, "Planted", updated_at="2999-01-01")])
     assert base.pull(pack()).imported.skipped == {"dated in the future": 1}
+    assert base.pull(pack()).imported.added == 0
     assert base.get("notes.txt").body == mine.body and len(list(base.threads())) == len(THREADS) + 2
 
 

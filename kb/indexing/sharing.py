@@ -36,7 +36,7 @@ def vectors_of(home: Home, manifest: Manifest, keys: Sequence[int]) -> KeyedVect
     for segment, name in zip(manifest.segments, manifest.vectors, strict=False):
         rows, vectors = Rows.load(parts.path(segment)), Vectors(parts.path(name))
         chosen = np.flatnonzero(live[start : start + len(rows)] & vectors.present & np.isin(rows.keys, keys))
-        yield [text_key(rows.text(row)) for row in chosen], vectors.exact[chosen]
+        yield [text_key(rows.text(row)) for row in chosen.tolist()], vectors.exact[chosen]
         start += len(rows)
 
 

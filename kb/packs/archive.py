@@ -109,7 +109,7 @@ class Shelf(ExitStack):
             unpacked = packed.tell()
         size = file.tell()
         file.seek(0)
-        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         self.members[name] = Member(name, size, digest, unpacked)
 
     def write(self, out: IO[bytes], order: Sequence[str]) -> None:
@@ -217,5 +217,5 @@ class Reader:
 
     def finish(self) -> None:
         self._expect(_END)
-        if self._rest or next(self._chunks, b""):
+        if len(self._rest) or any(self._chunks):
             raise damaged(say("it holds something that is not listed"))
