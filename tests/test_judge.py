@@ -194,7 +194,7 @@ def test_the_command_stays_silent_and_says_why_in_chinese(held, tmp_path):
 PAIRS = [
     {"id": NEW.url, "hit": URL, "same": 2, "answer": f"{URL}#issuecomment-1", "helps": True},
     {"id": AGAIN.id, "hit": "acme/train#1", "same": 0, "answer": None, "helps": None},
-    {"id": AGAIN.id, "hit": "acme/train#6", "same": 2},
+    {"id": AGAIN.id, "hit": "acme/train#6", "same": 2.0},
 ]
 
 

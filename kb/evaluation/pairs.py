@@ -39,7 +39,8 @@ def read_pairs(rows: Sequence[Mapping[str, Any]], get: Callable[[str], Thread]) 
     pairs = []
     for number, row in enumerate(rows, 1):
         issue, hit, same, answer, helps = map(row.get, ("id", "hit", "same", "answer", "helps"))
-        is_labelled = type(same) is int and DIFFERENT <= same <= SAME and helps in (True, False, None)
+        same = str(same).removesuffix(".0")  # as a table may have written it
+        is_labelled = same in ("0", "1", "2") and helps in (True, False, None)
         if not (isinstance(issue, str) and isinstance(hit, str) and isinstance(answer, str | None) and is_labelled):
             message = say(
                 "Pair task {number} cannot be read; give it an `id`, a `hit`, `same` as 0, 1 or 2, and perhaps an "
@@ -47,7 +48,7 @@ def read_pairs(rows: Sequence[Mapping[str, Any]], get: Callable[[str], Thread]) 
                 number=number,
             )
             raise InputError(message)
-        pairs.append(Pair(get(issue), get(hit), row["same"], answer, helps))
+        pairs.append(Pair(get(issue), get(hit), int(same), answer, helps))
     return pairs
 
 
