@@ -63,7 +63,8 @@ def test_only_known_tags_and_web_links_come_out_of_markdown(markdown):
 
 def test_an_address_holds_the_error_or_a_short_question_and_never_the_log():
     assert shared_text("host=db7\nKeyError: 0\ndone", ["KeyError: 0"]) == "KeyError: 0"
-    assert shared_text(" why KeyError: 0 here?\n", ["KeyError: 0"]) == "why KeyError: 0 here?"
+    assert shared_text('{"host": "db7", "message": "KeyError: 0"}', ["KeyError: 0"]) == "KeyError: 0"
+    assert shared_text(" why is it slow?\n", []) == "why is it slow?"
     assert shared_text("It hangs\n\nhost=db7", []) == "It hangs"
     assert len(shared_text("x" * 10_000, [])) == SHARED_CHARS
 

@@ -58,7 +58,7 @@ def _blocks(problem: Problem, language: Language | None) -> Iterator[str]:
         was_cut |= more
     credits = [
         answer.author,
-        answer.created_at and f"{answer.created_at:%Y-%m-%d}",
+        f"{answer.created_at:%Y-%m-%d}" if answer.created_at else None,
         answer.fixed_in and words.fixed_in(answer.fixed_in),
         words.WORDS["cut"] if was_cut else None,
     ]

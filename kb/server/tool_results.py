@@ -43,7 +43,7 @@ class Quoted(BaseModel):
         body, is_cut = opened_at_fix(answer.body, answer.fix_at, characters, lines)
         added, has_more = shortened(answer.follow_up or "", characters // 2, lines // 2)
         texts = {"body": printable(body), "follow_up": printable(added) or None, "is_cut": is_cut or has_more}
-        return cls(**answer.to_dict() | texts | {"confidence": round(answer.confidence, 2)})
+        return cls.model_validate(answer.to_dict() | texts | {"confidence": round(answer.confidence, 2)})
 
     def to_text(self) -> str:
         heading = f"{WORDS[self.kind]} ({self.evidence}) {self.url or self.thread_id}"
@@ -82,7 +82,7 @@ class Match(Heading):
             "confidence": round(hit.confidence, 2),
             "answer": hit.answer and Quoted.of(hit.answer, ANSWER_CHARS, ANSWER_LINES),
         }
-        return cls(**hit.to_dict() | shorter)
+        return cls.model_validate(hit.to_dict() | shorter)
 
     def to_text(self) -> str:
         lines = [f"[{GRADES[self.grade]}, {self.confidence:.2f}] {self.heading()}"]
@@ -130,9 +130,8 @@ class ThreadPage(Heading):
             raise InputError(f"This thread ends with page {pages}.")
         # A page may begin inside a quoted line, which must not pass for one of ours.
         text = ("> …" if page > 1 else "") + whole[(page - 1) * PAGE_CHARS : page * PAGE_CHARS]
-        return cls(
-            **thread.to_dict() | {"title": one_line(thread.title, LINE_CHARS)}, text=text, page=page, pages=pages
-        )
+        own = {"title": one_line(thread.title, LINE_CHARS), "text": text, "page": page, "pages": pages}
+        return cls.model_validate(thread.to_dict() | own)
 
     def to_text(self) -> str:
         parts = [self.heading() if self.page == 1 else "", self.text]

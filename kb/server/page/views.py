@@ -31,9 +31,8 @@ _COMMAND = re.compile(r"`(kb (?:sync|import|pull|index|status|search|show)\b(?![
 
 def shared_text(query: str, errors: Sequence[str]) -> str:
     """What stands for a query in the page's address: never the log around its error."""
-    first, *rest = query.strip().split("\n", 1)
-    is_question = not rest and len(first) <= SHARED_CHARS
-    return one_line(errors[0] if errors and not is_question else first[: 2 * SHARED_CHARS])[:SHARED_CHARS]
+    line = errors[0] if errors else query.strip().partition("\n")[0]
+    return one_line(line[: 2 * SHARED_CHARS])[:SHARED_CHARS]
 
 
 def _day(time: datetime | None) -> str | None:
