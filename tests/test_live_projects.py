@@ -20,10 +20,17 @@ def traceback(*paths, error="RuntimeError: it broke"):
 SITE = "/opt/env/lib/python3.11/site-packages"
 VLLM = traceback("serve.py", f"{SITE}/vllm/engine.py", f"{SITE}/torch/nn/module.py", error=OOM)
 
+LAUNCHER = traceback(
+    f"{SITE}/torch/distributed/run.py",
+    f"{SITE}/torch/distributed/launcher/api.py",
+    error="torch.distributed.elastic.multiprocessing.errors.ChildFailedError:",
+)
+
 
 @pytest.mark.parametrize(
     ("log", "repos"),
     [
+        (f"ModuleNotFoundError: No module named 'paddle'\n{LAUNCHER}", ["PaddlePaddle/Paddle"]),
         (VLLM, ["vllm-project/vllm", "pytorch/pytorch"]),
         (json.dumps({"level": "error", "message": VLLM}), ["vllm-project/vllm", "pytorch/pytorch"]),
         (traceback(f"{SITE}/click/core.py", f"{SITE}/keras/layer.py", f"{SITE}/six.py"), ["keras-team/keras"]),

@@ -5,6 +5,7 @@ import sys
 import tomllib
 from collections import Counter
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 
 from kb.live.installed import installed_repository
@@ -28,6 +29,8 @@ _WORD = re.compile(r"[a-z][a-z0-9_]+")
 
 # Their frames only hand a call or an exception on.
 _WRAPPERS = {"six", "decorator", "wrapt", "tqdm", "typing_extensions", "multiprocess", "click", "typer", "fire", "absl"}
+# A launcher reports every failure of its workers with a traceback of its own.
+_LAUNCHER = re.compile(r"\bdistributed[./\\]+(?:elastic|launch|run\b)|[/\\]commands[/\\]+(?:launch|accelerate_cli)\.py")
 
 # An error passes through the frameworks below it, but is reported to the project that the user ran.
 _NAMED_WEIGHT, _FIRST_FRAME_WEIGHT, _LAST_FRAME_WEIGHT = 3, 2, 1
@@ -57,7 +60,7 @@ def _modules(text: str) -> Counter[str]:
     """The modules of the frames and of the error, by how much each says about where to report it."""
     frames = []
     named = []
-    for line in text.splitlines():
+    for line in filterfalse(_LAUNCHER.search, text.splitlines()):
         if found := _INSTALLED.search(line):
             frames.append(found[2] or found[1])
         elif found := _CHECKOUT.search(line):
