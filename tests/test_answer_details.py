@@ -45,6 +45,8 @@ def test_luck_is_no_answer_and_confirms_nothing(luck):
     ("complaint", "own_fix"),
     [
         ("3.4 is a mess, the export crashes too.", "I rolled back to 3.3 and the error is gone."),
+        ("Run the export on version 3.4 and it still crashes too.", "I went back to version 3.3 and it works."),
+        ("3.4 版本毛病不少，运行导出命令也报错", "我回退到 3.3 版本，就不报错了"),
         ("3.4 这版毛病不少，导出也崩", "我降级到 3.3 之后就正常了"),
     ],
 )
@@ -102,6 +104,13 @@ def test_confidence_follows_the_evidence():
 def test_a_fix_in_two_comments_shows_both(reply, mark):
     answer = outcome(thread((*ADVICE, mark), ("asker", reply))).answer
     assert (answer.body, answer.follow_up) == (ADVICE[1], reply)
+
+
+def test_a_success_by_another_way_is_shown_but_confirms_nothing():
+    reply = "Thanks @helper, it works now after removing the second card from the machine and its old driver."
+    answer = outcome(thread(ADVICE, ("asker", reply))).answer
+    assert reply in (answer.body, answer.follow_up)
+    assert answer.evidence != "The asker confirmed it."
 
 
 def test_a_plain_confirmation_is_no_follow_up():

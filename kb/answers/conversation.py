@@ -112,6 +112,8 @@ def _credits(reading: Reading, subject: Turn) -> bool:
         return False
     if reading.cues & {"credit", "besides"} or subject.speaker in reading.mentions:
         return True
+    if subject.reading.result == "fails":  # a fellow sufferer, whose words the asker may well repeat
+        return False
     if "found" in reading.cues:
         return echo(reading, subject) >= 2 and "thanks" in reading.cues
     if reading.substance >= FULL_ACCOUNT:

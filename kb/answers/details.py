@@ -1,16 +1,17 @@
 """What is shown with an answer: the version that has the fix, and where a long answer gets to the point."""
 
 import re
+from itertools import islice
 
 from kb.answers.model import Model
 from kb.answers.reading import MAX_BODY_CHARS, read
-from kb.text.replies import own_words, split_code
+from kb.text.replies import own_words, without_code
 from kb.text.speech import speech_of
 from kb.text.versions import mentions
 
 LONG_ANSWER = 500  # characters; a shorter answer is taken in at a glance
 NEAR_START = 150  # skipping less than this spares the reader nothing
-MAX_PASSAGES = 30
+MAX_PASSAGES = 20
 CLEARLY_BETTER = 1.0  # log-odds by which a later passage must beat an earlier one
 
 _PASSAGE = r"(?s)\S(?:.{0,200}?\n\s*\n|.{0,200}.*?(?:[.!]\s|[。！\n]|$))"  # a paragraph, or sentences of a long one
@@ -24,7 +25,7 @@ _AFTER_FIXED = r"""(?ix)[\w`*\ ]{0,16}?
 
 def fixed_in(body: str) -> str | None:
     """The version that a comment says has the fix, with its product's name if that stands before it."""
-    if not read(body).kinds & {"<version>", "<code>"}:
+    if not re.search(r"\d\.\d", body[:MAX_BODY_CHARS]) or not read(body).kinds & {"<version>", "<code>"}:
         return None
     for sentence in re.split(_SENTENCE_END, speech_of(own_words(body[:MAX_BODY_CHARS]))[0]):
         for version in mentions(sentence):
@@ -43,17 +44,13 @@ def fix_at(body: str, model: Model) -> int:
     """Where the passage begins that best says what to do, or what fixed it."""
     if len(body) < LONG_ANSWER:
         return 0
-    starts, offset = [], 0
-    for is_code, part in split_code(body[:MAX_BODY_CHARS]):
-        if not is_code:
-            starts += [(offset + each.start(), each[0]) for each in re.finditer(_PASSAGE, part)]
-        offset += len(part)
+    prose = without_code(body[:MAX_BODY_CHARS], " ")
     best, best_worth = 0, -float("inf")
-    for start, passage in starts[:MAX_PASSAGES]:
-        reading = read(passage)
+    for passage in islice(re.finditer(_PASSAGE, prose), MAX_PASSAGES):
+        reading = read(passage[0])
         tells_fix = reading.cues & {"instruction", "fix"} or "workaround" in reading.items
         tells_fix = tells_fix or ("advice" in reading.cues and (reading.result == "works" or reading.has_code))
         is_open = reading.result == "fails" or reading.cues & {"promise", "request"}
         if tells_fix and not is_open and (worth := model.score(reading)[0]) > best_worth + CLEARLY_BETTER:
-            best, best_worth = start, worth
+            best, best_worth = passage.start(), worth
     return best if best >= NEAR_START else 0

@@ -27,10 +27,8 @@ Facts = tuple[NDArray[Any], NDArray[Any]]  # of each turn: what matters to it al
 
 def facts_of(thread: Thread, turns: Sequence[Turn]) -> Facts:
     """The numbers that do not depend on the lexicon."""
-    whole = [
-        *(thread.state == "open", thread.state is None or thread.kind == "discussion", is_maintainer(thread)),
-        *("question" in read(thread.title).cues, "proposal" in cues_in(thread.title, *thread.labels)),
-    ]
+    whole = [thread.state == "open", thread.state is None or thread.kind == "discussion", is_maintainer(thread)]
+    whole += ["question" in read(thread.title).cues, "proposal" in cues_in(thread.title, *thread.labels)]
     own = [[*whole, *_content(thread, turn), *_place(thread, turns, at)] for at, turn in enumerate(turns)]
     return np.array(own, "f"), np.array([_gist(turn) for turn in turns], "f")
 

@@ -33,7 +33,8 @@ class Model(NamedTuple):
     def score(self, reading: Reading) -> "NDArray[Any]":
         """Log-odds from its words alone. It: is an answer; would be from the asker; would be accepted on a Q&A site;
         says that a fix worked; follows an answer; is in a thread that has one."""
-        sums = self.table[sorted(self.terms[term] for term in self.terms.keys() & terms_of(reading))].sum(axis=0)
+        rows = [row for row in map(self.terms.get, terms_of(reading)) if row is not None]
+        sums = self.table.take(rows, axis=0).sum(axis=0, dtype=float)
         scores: NDArray[Any] = sums[1:] / (sums[0] + SHORTEST) ** 0.5 + self.bias
         return scores
 

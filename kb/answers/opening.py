@@ -3,7 +3,7 @@
 import re
 
 from kb.answers.reading import MAX_BODY_CHARS, REMARK, ends, read
-from kb.text.replies import own_words, split_code
+from kb.text.replies import own_words, without_code
 from kb.threads import Thread
 
 MAX_SECTIONS = 5  # edits that are looked at, from the last one back
@@ -23,9 +23,7 @@ def edited_fix(thread: Thread) -> str | None:
     body = "\n" + ends(thread.body, MAX_BODY_CHARS * 5)
     if not re.search(_MARKER, body):
         return None
-    # Code is blanked, not removed, so that positions still hold.
-    prose = "".join("\0" * (len(part) - 1) + "\n" if is_code else part for is_code, part in split_code(body))
-    end = len(body)
+    prose, end = without_code(body, "\0"), len(body)
     for marker in list(re.finditer(_MARKER, prose))[: -MAX_SECTIONS - 1 : -1]:
         section = body[marker.start() : end]
         # An edit at the very top is followed by the question itself.

@@ -45,10 +45,8 @@ def may_have_answer(thread: Thread) -> bool:
     """Whether the thread has an answer of its own, or points to a thread that might lend one."""
     if thread.correction:
         return thread.correction.comment is not None
-    if duplicate_pointer(thread):
-        return True
     turns = turns_of(thread)
-    return bool(references(thread, turns) or own_answer(thread, turns, fitted_model()))
+    return bool(duplicate_pointer(thread) or references(thread, turns) or own_answer(thread, turns, fitted_model()))
 
 
 def _held(pointer: Pointer, lookup: Lookup) -> Thread | None:

@@ -70,16 +70,12 @@ def _marked(thread: Thread) -> tuple[Comment, Kind, str] | None:
     return None
 
 
-def _replies(comment: Comment, turns: Sequence[Turn]) -> list[Turn]:
-    """The asker's reports of success that are about this comment."""
-    return [each for each in turns if each.by_asker and each.credits and each.credits.comment is comment]
-
-
 def _follow_up(comment: Comment, turns: Sequence[Turn]) -> str | None:
     """The asker's "that worked, but I also had to...", or their own account, which is the other half of the fix."""
-    for reply in _replies(comment, turns):
+    for reply in turns:
         said = reply.reading
-        if "besides" in said.cues or (said.helpful and said.substance >= OWN_WAY and "question" not in said.cues):
+        adds = "besides" in said.cues or (said.helpful and said.substance >= OWN_WAY and "question" not in said.cues)
+        if adds and reply.by_asker and reply.credits and reply.credits.comment is comment:
             return own_words(reply.comment.body)
     return None
 
@@ -97,8 +93,8 @@ def _picked(thread: Thread, turns: Sequence[Turn], best: Pick, model: Model) -> 
     if turn.credits and turn.credits.reading.offers and turn.by_asker and ("besides" in cues or adds_little):
         turn = turn.credits
     is_sure = confidence >= SURE_OF_ANSWER and best.confirmed >= SURE_OF_CONFIRMATION and turn.reading.says_how
-    replies = _replies(turn.comment, turns) if "confirmed" in turn.responses else []
-    if is_sure and any(_confirms(reply.reading, turn) for reply in replies):
+    replies = [each.reading for each in turns if each.by_asker and each.credits is turn]
+    if is_sure and "confirmed" in turn.responses and any(_confirms(reply, turn) for reply in replies):
         answer = quote(thread, turn.comment, "confirmed", say("The asker confirmed it."), model)
     elif is_sure and turn.by_asker and turn.reading.result == "works" and not cues & {"by_itself", "promise"}:
         answer = quote(thread, turn.comment, "confirmed", say("The asker reports that this solved it."), model)

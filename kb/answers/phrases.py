@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,10 +37,8 @@ def _tree_of(phrase: str, cue: str) -> _Tree:
     for part in reversed(list(filter(str.strip, re.split("[()]", phrase)))):
         node: _Tree = {}
         for choice in part.split("|"):
-            branch = rest
-            for word in reversed(re.findall(r"<\w+>|[a-z0-9]+|\S", choice)):
-                branch = {word: branch}
-            node = _merge(node, branch)
+            words = re.findall(r"<\w+>|[a-z0-9]+|\S", choice)
+            node = _merge(node, reduce(lambda branch, word: {word: branch}, reversed(words), rest))
         rest = node
     return rest
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kb.answers.conversation import Turn, likes
 from kb.answers.model import Model
-from kb.answers.reading import FULL_ACCOUNT, read
+from kb.answers.reading import FULL_ACCOUNT, Reading, read
 from kb.threads import Thread
 
 # A wrong answer costs more trust than a missing one, so "none" wins well before it is as likely as not.
@@ -29,14 +29,12 @@ def chance(log_odds: float) -> float:
 def _candidates(turns: Sequence[Turn]) -> list[Turn]:
     """The turns whose offer stands after the asker's last word. A question offers once it proves to be the cause."""
     found = [turn for turn in turns if turn.reading.offers or (turn.probes and "confirmed" in turn.responses)]
-    at = max((at for at, turn in enumerate(turns) if turn.by_asker), default=None)
-    if at is None:
-        return found
-    last = turns[at].reading
-    replies = [turn for turn in turns[at + 1 :] if turn in found and "instruction" in turn.reading.cues]
-    if "unsolved" in last.cues and last.substance < FULL_ACCOUNT and replies:  # "So what is the solution?"
-        return [turn for turn in turns[at + 1 :] if turn in found]
-    in_vain = []
+    at = max((at for at, turn in enumerate(turns) if turn.by_asker), default=-1)
+    last, in_vain = turns[at].reading if at >= 0 else Reading(), []
+    later = [turn for turn in turns[at + 1 :] if turn in found]
+    asks_how = "unsolved" in last.cues and last.substance < FULL_ACCOUNT  # "So what is the solution?"
+    if asks_how and any("instruction" in turn.reading.cues for turn in later):
+        return later
     if last.result == "works":  # "A changed nothing, but B did the trick"
         tried = [turn for turn in found if turn.reading.terms & last.failed_terms and not turn.responses]
         in_vain = [turn for turn in tried if not turn.reading.terms & last.terms and not turn.by_asker]

@@ -11,7 +11,7 @@ from kb.ids import id_from_url
 _WIDE = r"[^\x00-\u2e7f\u3000-\u303f\uf900-\U0010ffff]"
 _TOKEN = rf"""(?x)
       (?P<word>[A-Za-z]++(?:['’][a-z]+)?(?![0-9_/=#@]|\(\)|[.:-][A-Za-z0-9_:/]))
-    | (?P<wide>{_WIDE})
+    | (?P<wide>{_WIDE}++|[+👍🙏🎉])
     | (?P<image>!\[[^\]\n]{{0,200}}\]\([^)\s]{{0,500}}\)|<img\b[^>]{{0,500}}>)
     | (?P<stop>[?？!！。]|\.(?![A-Za-z0-9])|\n(?![a-z]))
     | (?P<pause>[,，;；—]|\ --?\ |(?<=[^\x00-\x7f])\ (?=[^\x00-\x7f]))
@@ -22,7 +22,6 @@ _TOKEN = rf"""(?x)
     | (?P<ref>(?:[A-Za-z0-9][A-Za-z0-9_.-]{{0,39}}/[A-Za-z0-9_.-]{{1,100}})?\#[0-9]{{1,9}}(?![A-Za-z0-9]))
     | (?P<version>[vV]?[0-9]{{1,4}}(?:\.[0-9x]{{1,5}}){{1,3}}(?:-?(?:rc|dev|beta|alpha|post)(?:\.?[0-9]{{1,3}})?)?)
     | (?P<term>[A-Za-z0-9_]+(?:(?:[./]|::|==?)[A-Za-z0-9_]+)*(?:\(\))?)
-    | (?P<sign>[+👍🙏🎉])
 """
 # The text of a link to a thread only repeats its address, as in "[#12 (comment)](https://...)".
 _THREAD_LINK = r"\[[^\[\]\n]{0,100}\]\((?=https?://[^)\s]{1,200}/(?:issues|discussions|pull|commit|releases)/)"
@@ -59,15 +58,14 @@ class Words:
 
 
 def split(prose: str) -> Words:
-    words = Words()
+    words, start, sentence = Words(), 0, 0
     items = words.items
-    start = sentence = 0
     for found in re.finditer(_TOKEN, (re.sub(_THREAD_LINK, "(", prose) if "](" in prose else prose) + "\n"):
         kind, text = found.lastgroup, found[0]
         if kind == "word":
             items.append(text.lower() if text.isalpha() else text.lower().replace("'", "").replace("’", ""))
-        elif kind in ("wide", "sign"):
-            items.append(SIMPLIFIED.get(text, text))
+        elif kind == "wide":
+            items += map(SIMPLIFIED.get, text, text)
         elif kind in ("stop", "pause"):
             if len(items) > start + 1:
                 items += (END, START)

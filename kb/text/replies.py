@@ -62,6 +62,11 @@ def split_code(text: str) -> Iterator[tuple[bool, str]]:
     yield bool(fence), "".join(lines)
 
 
+def without_code(text: str, blank: str) -> str:
+    """`text` with its code blocks filled with `blank`, so that positions in it still hold."""
+    return "".join(blank * (len(part) - 1) + "\n" if is_code else part for is_code, part in split_code(text))
+
+
 def own_words(body: str) -> str:
     """`body` without mail footers and quoted replies. Code blocks stay as they are."""
     kept = []
