@@ -54,6 +54,10 @@ def test_the_askers_own_fix_does_not_confirm_a_bystander(complaint, own_fix):
     assert picked(("other", complaint), ("maintainer", "Looking into it."), ("asker", own_fix)) == 3
 
 
+def test_advice_may_say_what_does_not_work():
+    assert picked(("helper", "Use `spawn` on Windows, `fork` doesn't work there."), ("asker", "Works now.")) == 1
+
+
 @pytest.mark.parametrize("login", ["dosubot", "coderabbitai", "github-actions", "triage-bot", "Copilot"])
 def test_an_app_is_no_person_without_its_suffix(login):
     assert picked((login, ADVICE[1]), WORKED) is None

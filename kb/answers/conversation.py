@@ -112,7 +112,7 @@ def _credits(reading: Reading, subject: Turn) -> bool:
         return False
     if reading.cues & {"credit", "besides"} or subject.speaker in reading.mentions:
         return True
-    if subject.reading.result == "fails":  # a fellow sufferer, whose words the asker may well repeat
+    if subject.reading.result == "fails" and reading.says_how and "thanks" not in reading.cues:  # a fellow sufferer
         return False
     if "found" in reading.cues:
         return echo(reading, subject) >= 2 and "thanks" in reading.cues

@@ -35,9 +35,10 @@ def _candidates(turns: Sequence[Turn]) -> list[Turn]:
     asks_how = "unsolved" in last.cues and last.substance < FULL_ACCOUNT  # "So what is the solution?"
     if asks_how and any("instruction" in turn.reading.cues for turn in later):
         return later
-    if last.result == "works":  # "A changed nothing, but B did the trick"
-        tried = [turn for turn in found if turn.reading.terms & last.failed_terms and not turn.responses]
-        in_vain = [turn for turn in tried if not turn.reading.terms & last.terms and not turn.by_asker]
+    if last.result == "works":  # "A changed nothing, but B did the trick" rules out A, and those who only failed too
+        others = [turn for turn in found if not turn.responses and not turn.by_asker]
+        in_vain = [it for it in others if it.reading.terms & last.failed_terms and not it.reading.terms & last.terms]
+        in_vain += [it for it in others if it.reading.result == "fails" and last.says_how]
     elif last.result == "fails" and last.substance < FULL_ACCOUNT:  # an earlier failure is often followed by success
         in_vain = [turn for turn in found if turn.responses & {"rejected", "seconded"} == {"rejected"}]
     return [turn for turn in found if turn not in in_vain or likes(turn.comment) >= MANY_LIKES]
