@@ -8,9 +8,11 @@ threads of answer_examples.py, and four fifths of the Q&A site's task. All other
 """
 
 import argparse
+import gc
 import gzip
 import json
 import tempfile
+import time
 import zlib
 from collections import defaultdict
 from pathlib import Path
@@ -107,6 +109,7 @@ def main():
     parser.add_argument("--write", action="store_true")
     parser.add_argument("--left-out", action="store_true")
     arguments = parser.parse_args()
+    gc.disable()  # the examples are millions of objects that stay to the end, so collecting only costs time
     fitted, scored = load(arguments.data)
     if not scored:
         parser.error(f"{arguments.data} has no tasks/*-answers.jsonl")
@@ -115,7 +118,9 @@ def main():
         save(model, WEIGHTS_FILE)
     labelled = [each for each in fitted if each.project not in (FORUM, WRITTEN)]
     report("Our labels, cross-validated", answers_of(labelled, lambda each: of_folds[each.fold]))
+    start = time.process_time()
     report("Tasks", answers_of(scored, lambda _: model))
+    print(f"  {(time.process_time() - start) / len(scored) * 1000:.1f} ms of CPU time a thread")
     if arguments.left_out:
         report_left_out(fitted, scored)
 
