@@ -1,5 +1,6 @@
 """The `kb` command. Only the module of the command that is named is loaded, and it imports the rest when it runs."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -175,5 +176,9 @@ def exit_code(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    # Much of a short command is importing, and ending. Neither leaves garbage that is worth the collector's time.
+    gc.set_threshold(50_000)
     prepare_streams()
-    _exit(exit_code(sys.argv[1:]))
+    code = exit_code(sys.argv[1:])
+    gc.freeze()
+    _exit(code)

@@ -126,10 +126,9 @@ class Index:
         """The ascending rows that hold a term, and for each the sum of its terms' weights times their impacts."""
         rows, sums = [], []
         for segment, start in zip(self._segments, self._starts.tolist(), strict=False):
-            scores = np.bincount(*segment.postings(terms, weights))
-            own = np.flatnonzero(scores > 0)
+            own, scores = segment.matches(terms, weights)
             rows.append(own + start)
-            sums.append(scores.take(own))
+            sums.append(scores)
         return np.concatenate(rows), np.concatenate(sums)
 
     def nearest(self, dense: Dense, query: Array, allowed: Array, count: int) -> Array:
@@ -153,10 +152,10 @@ class Index:
         return np.concatenate(pieces).astype(np.float32)
 
     def briefs_of(self, rows: Array) -> list[Brief]:
-        """`rows` must ascend."""
-        places = [(self._segments[number].rows, row) for number, own in self._by_segment(rows) for row in own.tolist()]
+        numbers = self._starts.searchsorted(rows, side="right") - 1
+        places = zip(numbers.tolist(), (rows - self._starts.take(numbers)).tolist(), strict=True)
         try:
-            return [stored.brief(row) for stored, row in places]
+            return [self._segments[number].rows.brief(row) for number, row in places]
         except (ValueError, TypeError) as error:
             raise DamagedIndexError(self._parts.folder) from error
 

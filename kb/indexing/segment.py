@@ -10,6 +10,7 @@ from kb.store.arrays import Array, map_array, save_arrays, spans
 
 MAX_ROWS = 64_000  # a row's number fits 16 bits
 _LENGTH_PIVOT = 400.0  # added to a thread's squared length, so that a few words alone do not outweigh a full report
+_SORT_BELOW_SHARE = 0.12  # of the rows: sorting so few postings is quicker than a counter for every row
 _IMPACT_SCALE = 1000.0  # spreads weights over the 8 bits that store them
 
 
@@ -51,3 +52,15 @@ class Segment:
         known = self._vocabulary.take(places, mode="clip") == terms
         positions, lengths = spans(self._offsets, places[known])
         return self._posting_rows.take(positions), weights[known].repeat(lengths) * self._impacts.take(positions)
+
+    def matches(self, terms: Array, weights: Array) -> tuple[Array, Array]:
+        """The ascending rows that hold a term, and for each the sum of its terms' weights times their impacts."""
+        rows, gains = self.postings(terms, weights)
+        if 0 < len(rows) < _SORT_BELOW_SHARE * len(self.rows):
+            order = rows.argsort(kind="stable")
+            rows = rows.take(order)
+            is_first = np.append(True, rows[1:] != rows[:-1])
+            return rows[is_first].astype(np.int64), np.bincount(is_first.cumsum() - 1, gains.take(order))
+        sums = np.bincount(rows, gains)
+        matching = np.flatnonzero(sums > 0)
+        return matching, sums.take(matching)

@@ -1,10 +1,10 @@
 """The words of an error line, each with its role: what identifies the error, and what varies between its runs."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 from kb.text.language import HAN
 
@@ -55,8 +55,7 @@ class Role(Enum):
     REASON = auto()  # a few words after a colon: "killed by signal: Bus error"
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(NamedTuple):
     text: str
     role: Role
     key: str  # equal for two tokens that say the same
@@ -68,33 +67,55 @@ def _is_reason(lead: str, rest: str) -> bool:
     return " " in head and ". " not in start and ": " not in clause and len(clause.split()) <= _REASON_WORDS
 
 
+@lru_cache(8192)
+def _looks(text: str) -> tuple[Role | None, bool, bool]:
+    """The role that its shape alone gives a token, and whether it is like an identifier, and like a file or an id."""
+    shapes = (Role.CODE, _CODE), (Role.EXCEPTION, _EXCEPTION), (Role.LIBRARY, _LIBRARY)
+    role = next((role for role, shape in shapes if shape.fullmatch(text)), None)
+    return role, bool(_IDENTIFIER.fullmatch(text)), bool(_FILE_OR_ID.fullmatch(text))
+
+
+@lru_cache(8192)
+def _announces(near: str) -> tuple[bool, re.Match[str] | None]:
+    """Whether these characters lead to a name, and to a place. A search asks this of many nearly equal lines."""
+    if near[-1:].isalnum():
+        return False, None
+    return bool(_BEFORE_NAME.search(near)), _BEFORE_PLACE.search(near)
+
+
 def _role(text: str, lead: str, rest: str) -> Role:
     near = lead[-24:]
     if text.lstrip("-").isdecimal():
         return Role.CODE if _BEFORE_CODE.search(near) or _AFTER_CODE.match(rest) else Role.VARIES
-    for role, shape in ((Role.CODE, _CODE), (Role.EXCEPTION, _EXCEPTION), (Role.LIBRARY, _LIBRARY)):
-        if shape.fullmatch(text):
-            return role
-    is_marked = (lead.endswith(_QUOTES) and not lead[-2:-1].isalpha()) or bool(_IDENTIFIER.fullmatch(text))
-    if _BEFORE_NAME.search(near) and (is_marked or not rest[1:2].isalpha() or near.endswith("requirement ")):
+    role, is_identifier, is_file_or_id = _looks(text)
+    if role is not None:
+        return role
+    is_marked = (lead.endswith(_QUOTES) and not lead[-2:-1].isalpha()) or is_identifier
+    is_named, place = _announces(near)
+    if is_named and (is_marked or not rest[1:2].isalpha() or near.endswith("requirement ")):
         return Role.NAME
-    place = _BEFORE_PLACE.search(near)
-    if _FILE_OR_ID.fullmatch(text) or (place and (place[1] != " " or is_marked or not text.isalpha())):
+    if is_file_or_id or (place and (place[1] != " " or is_marked or not text.isalpha())):
         return Role.VARIES
     if is_marked or _AFTER_NAME.match(rest):
         return Role.NAME
-    return Role.REASON if _is_reason(lead, text + rest) else Role.WORD
+    return Role.REASON if ": " in lead and _is_reason(lead, text + rest) else Role.WORD
+
+
+def _key(text: str, role: Role) -> str:
+    """An exception goes by its last name, and numbered layers or temporaries by their stem."""
+    if role is Role.EXCEPTION:
+        return text.rpartition(".")[2].lower()
+    if role is Role.NAME:
+        return _COUNTER.sub("", text).lower()
+    return "" if role is Role.VARIES else text.lower()
 
 
 @lru_cache(4096)
 def tokens_of(line: str) -> tuple[Token, ...]:
     tokens = []
     for found in islice(_TOKEN.finditer(line), _MAX_TOKENS):
-        text = found[0]
-        role = _role(text, line[: found.start()], line[found.end() :])
-        # An exception goes by its last name, and numbered layers or temporaries by their stem.
-        keys = {Role.VARIES: "", Role.EXCEPTION: text.rpartition(".")[2], Role.NAME: _COUNTER.sub("", text)}
-        tokens.append(Token(text, role, keys.get(role, text).lower()))
+        role = _role(found[0], line[: found.start()], line[found.end() :])
+        tokens.append(Token(found[0], role, _key(found[0], role)))
     return tuple(tokens)
 
 

@@ -12,6 +12,7 @@ _COLOUR = re.compile(
     r"\x1b\[[0-?]{0,30}[@-~]|\x1b\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)"
     r"|(?:\ufffd|\^\[|\\033|\\x1b|\\u001b)?\[(?:\d{1,3};){0,4}\d{1,3}m(?!\])"
 )
+_BARE_COLOUR = re.compile(r"\[[\d;]{1,19}m")  # starts with a fixed character, so it is found many times sooner
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
 _HAN_RUN = re.compile(f"[{HAN}]{{1,500}}")
 
@@ -93,7 +94,8 @@ def _simplified(run: re.Match[str]) -> str:
 
 def plain(text: str) -> str:
     """Without colours and control characters, and with one kind of line end."""
-    return _INVISIBLE.sub("", _COLOUR.sub("", text.replace("\r\n", "\n").replace("\r", "\n")))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _INVISIBLE.sub("", _COLOUR.sub("", text) if "\x1b" in text or _BARE_COLOUR.search(text) else text)
 
 
 def fold(text: str) -> str:
