@@ -77,7 +77,7 @@ def _is_announced(piece: str, lines: list[Line]) -> bool:
 
 def read_lines(text: str) -> list[Line]:
     """The lines of a `restored` text."""
-    lines = []
+    lines: list[Line] = []
     fenced = False
     is_timed = cache(lambda: len(_SECONDS_LINE.findall(text)) > 3)
     for line in _pieces(text):
