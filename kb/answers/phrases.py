@@ -60,7 +60,7 @@ def find(words: Sequence[str]) -> Iterator[Match]:
     for start, word in enumerate(words):
         if (node := root.get(word)) is None:
             continue
-        at, end, cues = start + 1, 0, ()
+        at, end = start + 1, 0
         while node is not None:
             if _CUE in node:
                 cues, end = node[_CUE], at
