@@ -198,7 +198,7 @@ def test_the_top_problems_have_counts_charts_and_filters(visit, url):
     hang, library = page.locator("article").first, page.locator("article").nth(1)
     expect(hang).to_contain_text(re.compile(f"{HANG}12 threadsNo answer yet"))
     expect(library).to_contain_text("opencv-python-headless")
-    expect(library.get_by_role("img")).to_have_accessible_name("Reports over time: 2024-02: 1, 2024-07: 1")
+    expect(library.get_by_role("img")).to_have_accessible_name("Reports over time: 2024-01-29: 1, 2024-07-01: 1")
     page.check("#unanswered")
     page.fill("#since", "2024-10-01")
     expect(hang).to_contain_text("3 threads")
