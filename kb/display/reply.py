@@ -76,7 +76,7 @@ def _credit(write: _Plain, answer: "Answer", thread_id: str) -> str:
     facts = [
         answer.author,
         answer.thread_id if answer.thread_id != thread_id else None,
-        answer.created_at and f"{answer.created_at:%Y-%m-%d}",
+        f"{answer.created_at:%Y-%m-%d}" if answer.created_at else None,
         answer.fixed_in and fixed_in(answer.fixed_in),
         answer.evidence,
     ]
