@@ -96,7 +96,7 @@ def small_homes(
 
 def examples_of(base: KnowledgeBase, tasks: Tasks) -> list[Example]:
     searches = ((task, base._ready().find(replace(task.request, resolved_only=False))) for task in tasks)
-    return [Example.of(task, found.evidence, found.opened.index) for task, found in searches if found.evidence]
+    return [Example.of(task, found.evidence, found.opened.index, base._store) for task, found in searches if found.evidence]
 
 
 def only_right(example: Example) -> Example:
@@ -181,7 +181,7 @@ class Sources:
             task = as_new(base.get(asker))
             for example in examples_of(base, [task] if form == "report" else in_form([task], form)):
                 names = base._ready().opener.current().index.names[example.evidence.rows].tolist()
-                known = {id_hash(to_id(hit)): grade for hit, grade in labels[asker, form].items()}
+                known = {id_hash(base.get(hit).id): grade for hit, grade in labels[asker, form].items()}
                 grades = np.array([known.get(each, UNKNOWN) for each in names])
                 same, related = (np.where(grades == UNKNOWN, UNKNOWN, grades >= least) for least in (2, 1))
                 yield replace(example, same=same, related=related)

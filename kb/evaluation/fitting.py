@@ -9,13 +9,13 @@ import numpy as np
 from kb.display.catalogue import say
 from kb.display.installs import need_full_install
 from kb.evaluation.tasks import SearchTask
-from kb.ids import to_id
 from kb.indexing.index import Index
 from kb.indexing.terms import id_hash
 from kb.ranking.confidence import CUES, SHARED_CUES, cues, is_verbatim
 from kb.ranking.evidence import Evidence
 from kb.ranking.features import features
 from kb.ranking.scorer import Weights
+from kb.store import Store
 from kb.store.arrays import Array, offsets_of
 
 SCORE_PENALTY = 5e-3  # on standardised features; chosen by leaving whole projects out
@@ -36,8 +36,8 @@ class Example:
     weight: float = 1.0
 
     @classmethod
-    def of(cls, task: SearchTask, evidence: Evidence, index: Index) -> Self:
-        wanted = [id_hash(to_id(ref)) for ref in task.relevant]
+    def of(cls, task: SearchTask, evidence: Evidence, index: Index, store: Store) -> Self:
+        wanted = [id_hash(thread.id) for thread in map(store.get, task.relevant) if thread]
         right = np.isin(index.names[evidence.rows], wanted) | np.isin(index.originals[evidence.rows], wanted)
         # Labels name one thread. Another that has the very error is unjudged, not wrong; any other may be related.
         same = np.where(right, 1, np.where(is_verbatim(evidence), UNKNOWN, 0))

@@ -25,11 +25,11 @@ _PRIOR_TASKS = 5.0
 _SHORT_FORM_WEIGHT = _MISSING_MATCH_WEIGHT = 0.5
 
 
-def _examples(searcher: Searcher, task: SearchTask) -> list[Example]:
+def _examples(searcher: Searcher, store: Store, task: SearchTask) -> list[Example]:
     """The task in its long and short forms, and each of those with its match taken away."""
     forms = [(task, 1.0), *((form, _SHORT_FORM_WEIGHT) for form in short_forms(task).values())]
     examples = [
-        replace(Example.of(form, found.evidence, found.opened.index), weight=weight)
+        replace(Example.of(form, found.evidence, found.opened.index, store), weight=weight)
         for form, weight in forms
         if (found := searcher.find(form.request)) and found.evidence
     ]
@@ -62,7 +62,7 @@ def tune(searcher: Searcher, store: Store, tasks: Sequence[SearchTask], progress
     fitting: list[Example] = []
     testing: list[Example] = []
     for done, task in enumerate(tasks, 1):
-        (testing if task.group in held else fitting).extend(_examples(searcher, task))
+        (testing if task.group in held else fitting).extend(_examples(searcher, store, task))
         progress(say("Searching"), done, len(tasks))
     if not all(any(each.right.any() for each in part) for part in (fitting, testing)):
         raise InputError(say("The tasks' relevant threads are not found in this home; import them first."))

@@ -28,6 +28,7 @@ _REPLIES = COMMENT | COMMENT_ERROR
 _ANYWHERE = OPENING | _REPLIES
 _QUESTION_MASS = 12.0  # some thirty words
 _LINE_SHARE = 0.7  # of a query that is its error and little else
+_CERTAIN = 0.85  # below this, a lone line is more likely a sentence about an error than the error
 _ALIGNED = 16  # candidates whose error is aligned with the query's, word by word
 _RARE = 5  # threads
 _DAY = 86_400
@@ -74,7 +75,7 @@ def _traits(query: Query, request: Request, overlap: Overlap) -> Traits:
     share = error_mass / (mass or 1)
     form: Form = "report"
     if report.errors and share >= _LINE_SHARE:
-        form = "error line"
+        form = "error line" if report.certainty >= _CERTAIN else "question"
     elif report.errors and not report.title:
         form = "log"
     elif mass < _QUESTION_MASS and not (report.title and (report.prose or report.code)):
