@@ -96,7 +96,9 @@ def small_homes(
 
 def examples_of(base: KnowledgeBase, tasks: Tasks) -> list[Example]:
     searches = ((task, base._ready().find(replace(task.request, resolved_only=False))) for task in tasks)
-    return [Example.of(task, found.evidence, found.opened.index, base._store) for task, found in searches if found.evidence]
+    return [
+        Example.of(task, found.evidence, found.opened.index, base._store) for task, found in searches if found.evidence
+    ]
 
 
 def only_right(example: Example) -> Example:

@@ -13,14 +13,14 @@ from kb.indexing.index import Index
 from kb.indexing.terms import id_hash
 from kb.ranking.confidence import CUES, SHARED_CUES, cues, is_verbatim
 from kb.ranking.evidence import Evidence
-from kb.ranking.features import features
+from kb.ranking.features import EITHER_WAY, FEATURES, SET_WEIGHTS, features
 from kb.ranking.scorer import Weights
 from kb.store import Store
 from kb.store.arrays import Array, offsets_of
 
-SCORE_PENALTY = 5e-3  # on standardised features; chosen by leaving whole projects out
-CONFIDENCE_PENALTY = 5e-4
-_FORM_FREEDOM = 0.3  # how freely one form of query departs from the weights that all share
+SCORE_PENALTY = 3e-2  # on standardised features; chosen by leaving whole projects out
+CONFIDENCE_PENALTY = 1e-3
+_FORM_FREEDOM = 0.2  # how freely one form of query departs from the weights that all share
 _JUDGED_RANKS = 3  # the confidence learns from the hits that a bot could post
 UNKNOWN = -1
 
@@ -54,31 +54,44 @@ class Example:
 
 
 def _minimise(
-    loss: Callable[[Array], tuple[float, Array]], values: Array, prior: Array, penalty: float, freedom: Array
+    loss: Callable[[Array], tuple[float, Array]],
+    values: Array,
+    prior: Array,
+    penalty: float,
+    freedom: Array,
+    least: Array,
 ) -> Array:
-    """The weights near `prior` that minimise a loss on `values @ weights`. One without `freedom` stays."""
+    """The weights near `prior`, and not under `least`, that minimise a loss on `values @ weights`.
+
+    One without `freedom` stays as it is.
+    """
     need_full_install("scipy", say("Tuning"))
-    from scipy.optimize import minimize
+    from scipy.optimize import Bounds, minimize
 
     spread = values.std(axis=0)
     scale = np.divide(freedom, spread, out=freedom.astype(float), where=spread > 1e-6)
     pull = penalty * (spread > 1e-6)  # not on a constant
+    bounds = Bounds(np.divide(least - prior, scale, out=np.zeros(len(prior)), where=scale > 0), np.inf)
 
     def objective(change: Array) -> tuple[float, Array]:
-        value, slopes = loss(values @ (prior + change * scale).astype(values.dtype))
-        return value + pull @ change**2, slopes.astype(values.dtype) @ values * scale + 2 * pull * change
+        value, slopes = loss(values @ (prior + change * scale))
+        return value + pull @ change**2, slopes @ values * scale + 2 * pull * change
 
-    return np.asarray(prior + minimize(objective, np.zeros(len(prior)), jac=True, method="L-BFGS-B").x * scale)
+    found = minimize(objective, np.zeros(len(prior)), jac=True, bounds=bounds, options={"ftol": 1e-6})
+    return np.asarray(prior + found.x * scale)
 
 
 def fit_score(
-    examples: Sequence[Example], prior: Array, penalty: float = SCORE_PENALTY, free: Array | None = None
+    examples: Sequence[Example], prior: Array, penalty: float = SCORE_PENALTY, without: Sequence[str] = ()
 ) -> Array:
-    """Maximise the share of a softmax over each query's candidates that falls on the right ones."""
+    """Maximise the share of a softmax over each query's candidates that falls on the right ones.
+
+    The features named in `without` keep their weight in `prior`.
+    """
     examples = [example for example in examples if example.right.any()]
     if not examples:
         return prior
-    values = np.concatenate([(rows := features(each.evidence)) - rows.mean(axis=0) for each in examples], dtype=float)
+    values = np.concatenate([(rows := features(each.evidence)) - rows.mean(axis=0) for each in examples])
     right = np.concatenate([each.right for each in examples])
     sizes = [len(each.right) for each in examples]
     starts, query = offsets_of(sizes)[:-1], np.repeat(np.arange(len(sizes)), sizes)
@@ -89,7 +102,8 @@ def fit_score(
         every, wanted = np.add.reduceat(odds, starts), np.add.reduceat(odds * right, starts)
         return weights @ np.log(every / wanted), (odds / every[query] - odds * right / wanted[query]) * weights[query]
 
-    return _minimise(loss, values, prior, penalty, np.ones(len(prior)) if free is None else free)
+    freedom = ~np.isin(FEATURES, [*SET_WEIGHTS, *without])
+    return _minimise(loss, values, prior, penalty, freedom, np.where(np.isin(FEATURES, EITHER_WAY), -np.inf, 0))
 
 
 @dataclass(frozen=True)
@@ -120,4 +134,5 @@ class Judged:
 
     def fit(self, labels: Array, prior: Array, penalty: float = CONFIDENCE_PENALTY) -> Array:
         freedom = np.where(np.arange(len(CUES)) < len(SHARED_CUES), 1, _FORM_FREEDOM)
-        return _minimise(lambda logits: self.log_loss(logits, labels), self.cues, prior, penalty, freedom)
+        least = np.full(len(CUES), -np.inf)
+        return _minimise(lambda logits: self.log_loss(logits, labels), self.cues, prior, penalty, freedom, least)

@@ -5,7 +5,25 @@ import numpy as np
 from kb.ranking.evidence import FORMS, Evidence
 from kb.store.arrays import Array
 
-SHARED_CUES = ("bias", "margin", "margin_over_crowd", "meaning", "headline_phrases", "likeness", "same_error", "size")
+SHARED_CUES = (
+    "bias",
+    "margin",
+    "margin_over_crowd",
+    "meaning",
+    "other_language",
+    "likeness",
+    "comments",
+    "headline_missing",
+    "rare_phrases",
+    "their_title",
+    "error_anywhere",
+    "same_error",
+    "verbatim",
+    "conflicts",
+    "frames",
+    "size",
+    "error_share",
+)
 # Each form of query has its own correction to each weight.
 CUES = (*SHARED_CUES, *(f"{name}, {form}" for form in FORMS for name in SHARED_CUES))
 _CROWD = slice(3, 10)  # the ranks that show what a merely related thread scores
@@ -39,7 +57,14 @@ def cues(evidence: Evidence, scores: Array) -> Array:
         "bias": 1.0,
         "margin": np.tanh(margins[0] / 2),
         "margin_over_crowd": np.tanh(margins[1] / _MAX_MARGIN),
+        "likeness": np.sqrt(of["likeness"]),
+        "comments": np.sqrt(of["comments"]),
+        "rare_phrases": np.log1p(of["rare_phrases"]),
+        "same_error": of["same_error"] * traits.certainty,
+        "verbatim": verbatim,
         "size": np.log(traits.mass + 0.1),
+        "error_share": traits.error_share,
     }
-    shared = np.stack([np.broadcast_to((of | made)[name], scores.shape) for name in SHARED_CUES], axis=1)
+    columns = of | made
+    shared = np.stack([np.broadcast_to(columns[name], scores.shape) for name in SHARED_CUES], axis=1)
     return np.hstack([shared, *(shared * (form == traits.form) for form in FORMS)])

@@ -111,26 +111,19 @@ def _word_measures(overlap: Overlap) -> dict[str, Array]:
         "headline_in_title": overlap.coverage(headline, TITLE, smoothing=1e-6),
         "headline_missing": overlap.rarest_missing(headline, _ANYWHERE),
         "rare_phrases": overlap.rare(headline, OPENING, Kind.PAIR, _RARE),
-        "rare_words": overlap.rare(OPENING, OPENING, Kind.WORD, _RARE),
         "words": overlap.coverage(OPENING, _ANYWHERE),
         "phrases": overlap.coverage(OPENING, OPENING, pairs=True),
-        "stressed": overlap.stressed(),
         "likeness": overlap.cosine(OPENING, OPENING),
         "prose": overlap.cosine(PROSE, PROSE),
         "their_title": overlap.covered(OPENING, TITLE),
-        "their_error": overlap.covered(OPENING, MAIN_ERROR),
-        "their_words": overlap.covered(OPENING, OPENING),
         "length": overlap.mass(OPENING),
         "replies_length": overlap.mass(_REPLIES),
-        "error_words": overlap.coverage(MAIN_ERROR, OPENING, pairs=True),
         "error_anywhere": overlap.coverage(_ERRORS, _ANYWHERE, pairs=True),
-        "error_line": overlap.rarest(Kind.SIGNATURE, MAIN_ERROR, OPENING),
         "error_line_anywhere": overlap.rarest(Kind.SIGNATURE, _ERRORS, _ANYWHERE),
         "error_code": overlap.rarest(Kind.ERROR_CODE, OPENING, OPENING),
         "stack": overlap.cosine(FRAME, FRAME),
         "code": overlap.cosine(CODE, CODE),
         "comments": overlap.cosine(OPENING, _REPLIES),
-        "comment_errors": overlap.cosine(_ERRORS, COMMENT_ERROR),
     }
 
 
@@ -162,7 +155,7 @@ def weigh(
 ) -> Evidence:
     overlap = Overlap(index, query.terms, rows)
     measures, flags = _word_measures(overlap), index.flags[rows]
-    closeness = 2 * overlap.coverage(MAIN_ERROR, TITLE | _ERRORS) + np.sqrt(measures["stressed"])
+    closeness = 2 * overlap.coverage(MAIN_ERROR, TITLE | _ERRORS) + np.sqrt(measures["words"])
     originals = index.originals[rows]
     measures |= _error_measures(index, query, rows, closeness.round(5), compared) | {
         "meaning": _meaning(index, rows, dense, vector, np.sqrt(measures["likeness"])),

@@ -14,7 +14,7 @@ from kb.store.arrays import Array
 
 # docs/benchmarks.md has the precision and coverage that these give.
 CONFIDENT = 0.65  # the chance of the same problem
-RELATED = 0.5  # the chance of at least the same symptom
+RELATED = 0.35  # the chance of at least the same symptom
 _DOUBTFUL = 0.45  # the most confidence for an error that differs, or for a query that only names a subject
 # Among threads with the query's error, scores this close are a tie; the more the query is that error alone, the wider.
 _TIE, _TIE_OF_ERROR = 0.3, 2.5

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kb.indexing.index import Index
-from kb.indexing.terms import COUNT_WEIGHT, FIELD_WEIGHT, KIND_SHIFT, OPENING, Kind, Terms
+from kb.indexing.terms import KIND_SHIFT, OPENING, Kind, Terms
 from kb.store.arrays import Array
 
 _PAIR_WEIGHT = 0.5
@@ -20,7 +20,7 @@ class Overlap:
         owners = np.repeat(np.arange(len(rows)), lengths)
         self._fields, self._kinds, self._idf = query.fields, query.terms >> KIND_SHIFT, index.idf(query.terms)
         self._is_word = (self._kinds == Kind.WORD) | (self._kinds == Kind.CHARACTER)
-        self._counts, self._frequencies = query.counts, index.frequencies(query.terms)
+        self._frequencies = index.frequencies(query.terms)
 
         # Most of the candidates' terms are not the query's; a table of low bits discards them before the search.
         sieve = np.zeros(_SIEVE, bool)
@@ -34,10 +34,6 @@ class Overlap:
         for character in np.flatnonzero(self._kinds == Kind.CHARACTER):  # stands in for the word that it is
             word = query.terms == query.terms[character] % (1 << KIND_SHIFT)
             self._found[:, word] |= self._found[:, [character]]
-
-        ours = FIELD_WEIGHT[query.fields] * COUNT_WEIGHT[query.counts] * self._idf**2 * self._is_word
-        theirs = FIELD_WEIGHT[held.fields[shared]] * COUNT_WEIGHT[held.counts[shared]]
-        self._stressed = np.bincount(owners[shared], ours[places] * theirs, len(rows)) / (ours.sum() + _SMOOTHING)
 
         words = np.flatnonzero(held.terms >> KIND_SHIFT == Kind.WORD)
         cells = owners[words] * 256 + held.fields[words]
@@ -83,10 +79,6 @@ class Overlap:
     def covered(self, ours: int, theirs: int) -> Array:
         """How much of the candidate's fields `theirs` stands in the query's fields `ours`."""
         return np.asarray(self._shared(self._weights(ours), theirs) / (self.mass(theirs) + _SMOOTHING))
-
-    def stressed(self) -> Array:
-        """Like `coverage`, but a word counts more where either text repeats it, or has it in a title or an error."""
-        return self._stressed
 
     def rare(self, ours: int, theirs: int, kind: Kind, up_to: int) -> Array:
         """How many terms they share that at most `up_to` threads have."""
