@@ -132,6 +132,8 @@ class Home:
                     raise InputError(f"{name} in {self.settings_file} must be a number from 0 to 1.")
             elif not isinstance(value, str):
                 raise InputError(f"{name} in {self.settings_file} must be a quoted text.")
+        if values.get("bot_posts", "helpful") not in ("helpful", "confident"):
+            raise InputError(say('bot_posts in {file} must be "helpful" or "confident".', file=self.settings_file))
         return Settings(**values)
 
     def save_setting(self, name: str, value: str | list[str]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from fronts import THREADS, issue, make_home
 
-from kb import Comment, KnowledgeBase, Note, Thread
+from kb import Comment, InputError, KnowledgeBase, Note, Thread
 from kb.bot.drafting import draft
 
 QUOTA = "OSError: the zebra quota of this volume is used up"
@@ -52,6 +52,11 @@ def changing(held, monkeypatch, change):
 def test_a_match_without_an_answer_or_a_fix_is_posted_only_if_the_settings_say_so(reply):
     assert "no trusted answer" in reply(MORE[0]).silence
     assert "closed, no answer found" in reply(MORE[0], 'bot_posts = "confident"').text
+
+
+def test_a_misspelt_policy_is_refused(reply):
+    with pytest.raises(InputError, match="bot_posts"):
+        reply(MORE[0], 'bot_posts = "always"')
 
 
 def test_a_doubtful_answer_is_not_posted(held, reply, monkeypatch):

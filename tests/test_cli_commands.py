@@ -55,6 +55,11 @@ def test_status_lists_repositories_and_the_state_of_the_index(home):
     assert all(part in shown for part in [str(home), "4  acme/train", "keywords only"])
 
 
+def test_status_has_words_for_an_index_that_lacks_some_vectors(home, monkeypatch):
+    monkeypatch.setattr("kb.indexing.manifest._state", lambda *_: "partial")
+    assert "no vector yet" in here("status", "--home", home).stdout
+
+
 def test_reading_commands_create_nothing(tmp_path):
     (tmp_path / "kb.toml").write_text('repos = ["acme/train"]', encoding="utf-8")
     values = json.loads(here("status", "--json", env={"KB_HOME": ""}, cwd=tmp_path).stdout)

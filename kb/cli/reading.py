@@ -19,6 +19,7 @@ REPOS_LISTED = 20
 INDEX_STATES = {
     "ready": say("ready"),
     "keywords_only": say("keywords only; `kb index` adds the vectors"),
+    "partial": say("some threads have no vector yet; `kb index` adds them"),
     "stale": say("behind the stored threads; run `kb index`"),
     "outdated": say("made by another version or with other settings; run `kb index`"),
     "damaged": say("damaged; run `kb index`"),
