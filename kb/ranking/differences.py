@@ -93,6 +93,11 @@ def _functions(frames: Sequence[str]) -> list[str]:
     return [min(frame.split() or [""], key=lambda part: bool(_SOURCE_FILE.fullmatch(part))) for frame in frames]
 
 
+def _short(function: str) -> str:
+    """With its class, but without its package."""
+    return ".".join(function.split(".")[-2:])[-_SHOWN_CHARS:]
+
+
 def needs_frames(error: str) -> bool:
     return is_generic(error) or bool(_ANY_CAUSE.search(error))
 
@@ -109,6 +114,6 @@ def compare_errors(ours: Brief, theirs: Brief) -> Comparison:
     if here and there and likeness >= _ALIGNED:
         frames = 1 if set(here) & set(there) else -1
     if frames < 0 and needs_frames(ours.errors[0]):
-        places = {"theirs": there[0][-_SHOWN_CHARS:], "ours": here[0][-_SHOWN_CHARS:]}
+        places = {"theirs": _short(there[0]), "ours": _short(here[0])}
         differences += (say("raised in {theirs} there, in {ours} here", **places),)
     return Comparison(likeness, line in (theirs.title, *theirs.errors[:1]), differences, frames)
