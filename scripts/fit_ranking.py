@@ -13,7 +13,6 @@ No fit sees the foreign errors, or asks a ROCm issue with an odd number from 165
 """
 
 import json
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -26,15 +25,10 @@ from kb.ranking.calibration import SHIPPED, fingerprint
 from kb.ranking.features import FEATURES, SET_WEIGHTS, SIGNALS
 from kb.ranking.scorer import Weights
 
-FOLDS = 3
 FORMS = {"whole": 1, "title": 0.4, "error line": 0.3, "untitled": 0.3}
 PAIRS = ("rocm", "therock", "xamarin", "paddle", "weex")
 STRANGERS = (("weex", "rocm"), ("rocm", "xamarin"), ("rust", "paddle"), ("paddle", "xamarin"))
 ByProject = dict[str, list[Example]]
-
-
-def fold_of(group: str) -> int:
-    return zlib.crc32(group.encode()) % FOLDS
 
 
 def weighing(examples: Sequence[Example], weight: float) -> list[Example]:
