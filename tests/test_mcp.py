@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 from fronts import HOSTILE, KB, NCCL, OOM, THREADS, environment, issue, make_home
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 
 from kb import KnowledgeBase
 from kb.server.tool_results import ANSWER_CHARS, PAGE_CHARS
@@ -31,7 +31,7 @@ def session(tmp_path_factory):
 
     async def talk():
         server = StdioServerParameters(command=KB[0], args=[*KB[1:], "mcp", "--home", str(home)], env=environment())
-        async with Client(server) as client:
+        async with Client(stdio_client(server)) as client:
             results = {"tools": await client.list_tools(), "empty": await client.call_tool(*CALLS["search"])}
             results["created"] = home.exists()
             with KnowledgeBase.open(make_home(home, [*THREADS, LONG])) as base:
