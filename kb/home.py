@@ -100,7 +100,7 @@ class Home:
             with file_errors(self.settings_file):
                 return self.settings_file.read_text(encoding="utf-8-sig") if self.settings_file.exists() else ""
         except UnicodeDecodeError:
-            raise InputError(f"{self.settings_file} is not UTF-8; save it in that encoding.") from None
+            raise InputError(say("{file} is not UTF-8; save it in that encoding.", file=self.settings_file)) from None
 
     def settings(self) -> Settings:
         try:
@@ -122,16 +122,26 @@ class Home:
                 )
             if isinstance(defaults[name], tuple):
                 if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-                    raise InputError(f"{name} in {self.settings_file} must be a list of quoted texts.")
+                    raise InputError(
+                        say("{name} in {file} must be a list of quoted texts.", name=name, file=self.settings_file)
+                    )
                 values[name] = tuple(value)
             elif isinstance(defaults[name], bool):
                 if not isinstance(value, bool):
-                    raise InputError(f"{name} in {self.settings_file} must be true or false, without quotes.")
+                    raise InputError(
+                        say(
+                            "{name} in {file} must be true or false, without quotes.",
+                            name=name,
+                            file=self.settings_file,
+                        )
+                    )
             elif isinstance(defaults[name], float):
                 if type(value) not in (int, float) or not 0 <= value <= 1:
-                    raise InputError(f"{name} in {self.settings_file} must be a number from 0 to 1.")
+                    raise InputError(
+                        say("{name} in {file} must be a number from 0 to 1.", name=name, file=self.settings_file)
+                    )
             elif not isinstance(value, str):
-                raise InputError(f"{name} in {self.settings_file} must be a quoted text.")
+                raise InputError(say("{name} in {file} must be a quoted text.", name=name, file=self.settings_file))
         if values.get("bot_posts", "helpful") not in ("helpful", "confident"):
             raise InputError(say('bot_posts in {file} must be "helpful" or "confident".', file=self.settings_file))
         return Settings(**values)

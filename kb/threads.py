@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, date, datetime
 from typing import Any, Self
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.ids import id_from_url, repo_of
 from kb.limits import MAX_THREAD_CHARS
@@ -20,7 +21,7 @@ def to_time(value: datetime | date | str | None) -> datetime | None:
         return time.replace(tzinfo=UTC) if time.tzinfo is None else time.astimezone(UTC)
     except (ValueError, OverflowError):
         raise InputError(
-            f"{str(value)[:40]!r} is not a date; write it as 2024-05-31 or 2024-05-31T08:00:00Z."
+            say("{value!r} is not a date; write it as 2024-05-31 or 2024-05-31T08:00:00Z.", value=str(value)[:40])
         ) from None
 
 

@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from kb.base import KnowledgeBase
 from kb.bot.events import MAX_EVENT_BYTES, Event
 from kb.bot.worker import Worker
+from kb.display.catalogue import say
 from kb.errors import InputError
 
 SHUTDOWN_SECONDS = 10.0
@@ -44,7 +45,7 @@ def _event(body: bytes) -> Event | None:
 def router(base: KnowledgeBase, *, secret: str, post: bool) -> APIRouter:
     """The route. It answers before any work is done, since GitHub waits 10 seconds and never tries again."""
     if not secret:
-        raise InputError("The webhook's secret is empty, so anyone could sign; set KB_WEBHOOK_SECRET.")
+        raise InputError(say("The webhook's secret is empty, so anyone could sign; set KB_WEBHOOK_SECRET."))
     worker = Worker(base, post=post)
 
     @asynccontextmanager

@@ -53,7 +53,7 @@ def correct(store: Store, ref: str, *, comment: str | None, text: str | None, no
     if [comment is not None, text is not None, bool(none), bool(reset)].count(True) != 1:
         raise InputError(say("Give exactly one of --comment, --text, --none and --reset."))
     if not all(isinstance(each, str | None) for each in (comment, text)):
-        raise InputError("Give the comment's URL, or the answer, as text.")
+        raise InputError(say("Give the comment's URL, or the answer, as text."))
     with store.transaction():
         thread = store.get(ref)
         if thread is None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 
+from kb.display.catalogue import say
 from kb.errors import InputError
 from kb.text.language import HAN
 
@@ -60,7 +61,13 @@ def _read_dictionary(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"Cannot read the user dictionary {path} ({error}); correct user_dict in kb.toml.") from None
+        raise InputError(
+            say(
+                "Cannot read the user dictionary {path} ({error}); correct user_dict in kb.toml.",
+                path=path,
+                error=error,
+            )
+        ) from None
 
 
 def splitter_name(tokenizer: str, user_dict: Path | None) -> str:

@@ -30,7 +30,7 @@ class Host:
         """The GitHub that serves a web or API address."""
         scheme, _, name = origin_of(address if is_url(address) else f"https://{address}").partition("://")
         if not name:
-            raise InputError("That is not the address of a GitHub host; write it as https://HOST/OWNER/REPO.")
+            raise InputError(say("That is not the address of a GitHub host; write it as https://HOST/OWNER/REPO."))
         site = name.removeprefix("www.").removeprefix("api.")
         if site == "github.com" or site.endswith(".ghe.com"):
             return cls(f"https://{site}", f"https://api.{site}", f"https://api.{site}/graphql")
