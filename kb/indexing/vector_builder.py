@@ -113,7 +113,7 @@ class VectorBuilder:
             blank = np.zeros(self._probes.shape[1], np.float16)
             with self._parts.writing(name) as folder:
                 write_vectors(folder, np.array([blank if each is None else each for each in cached]))
-        return name, np.count_nonzero(missing & self._live[self._starts[number] : self._starts[number + 1]])
+        return name, int(np.count_nonzero(missing & self._live[self._starts[number] : self._starts[number + 1]]))
 
     def manifest(self) -> Manifest:
         """The keywords with the encoder, and with all the vectors that the cache holds by now."""
@@ -122,7 +122,7 @@ class VectorBuilder:
         if self._cache.is_empty() and not any(self._is_whole(self._name(number)) for number in numbers):
             return manifest
         written = [self._write(number) for number in numbers]
-        missing = int(sum(count for _, count in written))
+        missing = sum(count for _, count in written)
         if missing == manifest.threads:
             return manifest
         names = tuple(name for name, _ in written)

@@ -50,7 +50,7 @@ def _best(index: Index, rows: Array, scores: Array, count: int) -> Array:
         return rows
     kept = scores >= scores[top(scores, count)].min()
     rows, scores = rows[kept], scores[kept]
-    return rows.take(np.lexsort((index.keys[rows], scores))[-count:])
+    return np.asarray(rows.take(np.lexsort((index.keys[rows], scores))[-count:]))
 
 
 def _union(some: Array, others: Array) -> Array:
