@@ -34,7 +34,7 @@ def covered(segments: Sequence[Vectors]) -> int:
 
 def _filled(segments: Sequence[Vectors], rows: int, gpu: int | None) -> Any:
     faiss, size = faiss_module(), segments[0].exact.shape[1]
-    mean = (np.sum([each.total for each in segments], axis=0) / rows).astype(np.float32)
+    mean = np.asarray(np.sum([each.total for each in segments], axis=0) / rows, np.float32)
     lists = round(math.sqrt(rows))
     centres = faiss.IndexFlatIP(size) if gpu is None else on_gpu(faiss.IndexFlatIP(size), gpu)
     index = faiss.IndexIVFPQFastScan(centres, size, lists, size // math.gcd(size, 4), 4, faiss.METRIC_INNER_PRODUCT)

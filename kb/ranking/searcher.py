@@ -134,7 +134,7 @@ class Searcher:
                 created_at=thread.created_at,
                 versions=versions,
                 version_note=version_note(
-                    found.query.brief.versions, versions, answer and answer.fixed_in, thread.repo
+                    found.query.brief.versions, versions, answer.fixed_in if answer else None, thread.repo
                 ),
                 signals=weights.explain(evidence, match.place) if request.explain else None,
             )

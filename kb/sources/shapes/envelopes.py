@@ -21,7 +21,7 @@ def contents(envelope: Any) -> list[Any] | None:
         return envelope if isinstance(envelope, list) else None
     known = [envelope[key] for key in _KEYS if isinstance(envelope.get(key), list | Mapping)]
     if known and (any(known) or not any(map(_holds_objects, envelope.values()))):
-        inside = next(filter(None, known), [])
+        inside: Any = next(filter(None, known), [])
         # One file may hold the issues and, beside them, their comments.
         beside = [more for key in BESIDE_KEYS if isinstance(more := envelope.get(key), list) and more is not inside]
         return (inside if isinstance(inside, list) else [inside]) + beside

@@ -189,7 +189,8 @@ def _stack_question(question: Record, options: Options) -> Iterator[Item]:
 
 
 def _stack_row(row: Record, options: Options) -> Iterator[Item]:
-    read = {_STACK_QUESTION: _stack_question, _STACK_ANSWER: _stack_answer}.get(count(row["PostTypeId"]) or 0)
+    readers: dict[int, Reader] = {_STACK_QUESTION: _stack_question, _STACK_ANSWER: _stack_answer}
+    read = readers.get(count(row["PostTypeId"]) or 0)
     return read(row, options) if read else iter([Skip(items.NOTICE)])  # the others describe tags
 
 
