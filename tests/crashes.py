@@ -65,22 +65,22 @@ def kill_and_rerun(folder, arguments, kills, *, waiting=(), env=None, seed=0):
     return hit
 
 
-def kill_imports(folder, kills):
-    return kill_and_rerun(folder, ["import", write_dump(folder / "dump.jsonl", 3000)], kills)
+def kill_imports(folder, kills, threads=3000):
+    return kill_and_rerun(folder, ["import", write_dump(folder / "dump.jsonl", threads)], kills)
 
 
-def kill_syncs(folder, kills):
+def kill_syncs(folder, kills, threads=400):
     from github_stand_in import GitHub
 
     with GitHub() as github:
-        github.repo("acme/widgets").fill(400, comments=2)
+        github.repo("acme/widgets").fill(threads, comments=2)
         return kill_and_rerun(folder, ["sync", "acme/widgets"], kills, env=github.environment(token=False))
 
 
-def kill_builds(folder, kills):
+def kill_builds(folder, kills, threads=4000):
     from tiny_model import save_tiny_model
 
     save_tiny_model(folder / "model")
-    waiting = [Thread(id=f"page-{number}", title=f"{WORDS[number % 12]} {number}") for number in range(4000)]
+    waiting = [Thread(id=f"page-{number}", title=f"{WORDS[number % 12]} {number}") for number in range(threads)]
     arguments = ["index", "--model", folder / "model", "--device", "cpu"]
     return kill_and_rerun(folder, arguments, kills, waiting=waiting, env={"KB_NO_VECTORS": ""})

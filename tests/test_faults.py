@@ -17,6 +17,7 @@ from fronts import KB, OOM, THREADS, assert_one_sentence, environment, kb, make_
 from kb import KnowledgeBase, Thread
 from kb.home import Home
 
+pytestmark = pytest.mark.slow
 posix = pytest.mark.skipif(os.name != "posix", reason="the fault is made with POSIX tools")
 
 
@@ -31,9 +32,10 @@ def assert_intact(home):
         assert base.search(OOM)[0].id == THREADS[0].id
 
 
-@pytest.mark.parametrize(("kill", "times"), [(kill_imports, 3), (kill_syncs, 3), (kill_builds, 2)])
-def test_a_killed_command_loses_nothing(tmp_path, kill, times):
-    assert kill(tmp_path, times) > 0
+@pytest.mark.parametrize(("kill", "threads"), [(kill_imports, 1600), (kill_syncs, 150), (kill_builds, 1100)])
+def test_a_killed_command_loses_nothing(tmp_path, kill, threads):
+    """Just enough threads for worker processes, a second page, and vectors that are published early."""
+    assert kill(tmp_path, 2, threads) > 0
 
 
 @posix

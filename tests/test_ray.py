@@ -11,6 +11,7 @@ from tiny_model import save_tiny_model
 from kb import KnowledgeBase
 from kb.indexing import cluster
 
+pytestmark = pytest.mark.slow
 MANY = [*THREADS, *(issue(number, f"Report {number}", f"KeyError: 'layer{number}'") for number in range(10, 900))]
 
 

@@ -8,6 +8,8 @@ from kb import KnowledgeBase
 from kb.text.errors import find_error, find_frame
 from kb.text.normalise import split_prefix
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def paddle(shared_data, tmp_path_factory):
