@@ -31,6 +31,7 @@ def test_bytes_pass_unchanged_with_the_streams_apart(home):
     assert (result.returncode, result.stdout, result.stderr) == (0, data, b"\xff\r\x1b[0m")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])
 def test_a_failure_keeps_its_code_and_gets_matches_on_standard_error(home, stream):
     result = kb("run", "--home", home, *python(f"print({LIBGL!r}, file=sys.{stream}); sys.exit(7)"))

@@ -234,6 +234,7 @@ def test_a_hit_shows_dates_differences_versions_and_the_part_that_fixes_it(capsy
 SHAPES = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (8x3 and 5x2)"
 
 
+@pytest.mark.slow
 def test_an_example_that_fits_stays_reachable_below_real_hits(home):
     shown = here("search", SHAPES, "--home", home).stdout
     assert "starter/matrix-shapes · built-in example, model-written" in shown

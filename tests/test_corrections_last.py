@@ -52,6 +52,7 @@ def test_it_reaches_another_home(corrected, tmp_path, out, name, back):
         assert answers(other) == EXPECTED
 
 
+@pytest.mark.slow
 def test_it_outlives_a_sync_that_rewrites_its_thread(base, api, repo):
     repo.fill(1)
     base.sync(repo.name)

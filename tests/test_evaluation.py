@@ -30,6 +30,7 @@ def built(base):
     return base
 
 
+@pytest.mark.slow
 def test_search_tasks_are_scored_without_peeking(built, tmp_path):
     tasks = write(
         tmp_path / "tasks.jsonl",
@@ -51,6 +52,7 @@ def test_answer_tasks_are_scored(built, tmp_path):
     assert [figure["value"] for figure in figures.values()] == [0.5, 1.0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "message"), [("", "no tasks"), ("{}\n[", "Line 2"), ('{"text": "a"}', "task 1")])
 def test_a_bad_tasks_file_is_named(built, tmp_path, text, message):
     (tmp_path / "tasks.jsonl").write_text(text)
@@ -67,6 +69,7 @@ def test_too_few_duplicates_are_refused(built):
     assert "at least 30" in kb(built, "tune").stderr
 
 
+@pytest.mark.slow
 def test_tuning_learns_what_marks_a_duplicate_here_and_keeps_only_a_win(base):
     # In this tracker duplicates share their code, while a title is only ever shared by chance.
     chance = random.Random(0)

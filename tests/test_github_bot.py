@@ -167,6 +167,7 @@ def test_a_comment_that_a_maintainer_deleted_is_not_posted_again(base, ready):
     assert not posts(ready)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [Reply(502, ""), Reply(0), Reply(201, "{cut")])
 def test_a_failed_post_that_took_effect_is_not_repeated(base, github, ready, reply):
     github.fail(reply, method="POST", takes_effect=True)
@@ -204,6 +205,7 @@ def test_the_post_of_an_interrupted_run_is_given_time_to_show(base, github, read
     assert len(posts(ready)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [500, 403, 422])
 def test_a_post_that_had_no_effect_is_reported_and_left_to_a_redelivery(base, github, ready, status):
     github.fail(Reply(status, {"message": "No."}), method="POST")
@@ -220,6 +222,7 @@ def test_a_rate_limited_post_waits(base, github, ready):
     assert (len(posts(ready)), github.skew) == (1, 30)
 
 
+@pytest.mark.slow
 def test_deliveries_side_by_side_post_once(base, ready, monkeypatch):
     monkeypatch.setattr("kb.sources.trackers.client.pause", lambda seconds: time.sleep(0.2))
     with ThreadPoolExecutor(6) as pool:
@@ -282,6 +285,7 @@ def private_thread(repo, **fields):
     return Thread(**defaults | fields, comments=comments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["match", "duplicate", "page", "host"])
 def test_other_repositories_are_quoted_only_when_listed(base, repo, route):
     issue = report(repo)
@@ -319,6 +323,7 @@ def test_a_borrowed_answer_and_a_fix_elsewhere_are_held_back(base, repo, monkeyp
     assert FIX in text and "secret" not in text and SECRET not in text
 
 
+@pytest.mark.slow
 def test_replay_uses_only_earlier_issues(base, github, repo):
     repo.fill(30)
     first, later = solved(repo), solved(repo)

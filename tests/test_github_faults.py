@@ -23,6 +23,7 @@ def assert_whole(base, repo, kinds=("issue",)):
     assert {t.number: [c.body for c in t.comments] for t in base.threads() if t.kind in kinds} == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("skew", [0, -7200])
 def test_the_hourly_limit_is_waited_out_with_a_countdown(base, github, repo, api, skew):
     repo.fill(110, comments=2)
@@ -81,6 +82,7 @@ def test_passing_failures_are_retried(base, github, repo, api, reply):
     assert_whole(base, repo)
 
 
+@pytest.mark.slow
 def test_timeouts_shrink_the_page_and_it_grows_again(base, github, repo, api):
     repo.fill(200, comments=lambda number: 40 if number == 3 else 0)
     github.before_request = lambda request: setattr(github, "times_out_above", 8 if len(github.requests) < 12 else 100)
@@ -186,6 +188,7 @@ def test_a_discussion_that_changed_during_an_interruption_is_read(base, github, 
     assert_whole(base, repo, ("discussion",))
 
 
+@pytest.mark.slow
 def test_a_cursor_that_github_no_longer_accepts_is_replaced_by_its_time(base, github, repo, api):
     repo.fill(220)
     github.fail(Reply(400, {}), skip=2)

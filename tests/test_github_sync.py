@@ -47,6 +47,7 @@ def test_issues_arrive_with_their_comments_and_marks(base, repo, api):
     assert base.home.settings().repos == ("acme/widgets",)
 
 
+@pytest.mark.slow
 def test_long_threads_and_many_pages_arrive_whole(base, repo, api):
     repo.fill(130, comments=lambda number: 500 if number == 7 else number % 3)
     assert base.sync("acme/widgets").added == 130
@@ -92,6 +93,7 @@ def test_discussions_arrive_with_replies_and_the_accepted_answer(base, repo, tok
     assert base.get(question.url).answer.kind == "accepted"
 
 
+@pytest.mark.slow
 def test_a_sync_with_nothing_new_takes_three_requests(base, github, repo, api):
     repo.fill(120, comments=2).fill(60, comments=1, kind="discussion")
     base.sync("acme/widgets")
@@ -131,6 +133,7 @@ def test_an_old_discussion_that_gets_an_answer_is_picked_up(base, repo, token):
     assert held(base, repo.threads[2]).comments[0].accepted
 
 
+@pytest.mark.slow
 def test_changes_within_one_second_are_all_read(base, repo, api):
     repo.step = 0
     repo.fill(230, comments=1)
@@ -140,6 +143,7 @@ def test_changes_within_one_second_are_all_read(base, repo, api):
     assert base._store.comment_count() == 231
 
 
+@pytest.mark.slow
 def test_what_changes_during_a_sync_is_not_lost(base, github, repo, api):
     repo.fill(110, comments=3)
 
@@ -156,6 +160,7 @@ def test_what_changes_during_a_sync_is_not_lost(base, github, repo, api):
     assert all(bodies(base, issue) == [each.body for each in issue.comments] for issue in repo.threads.values())
 
 
+@pytest.mark.slow
 def test_limit_gives_the_latest_and_a_later_sync_the_rest(base, github, repo, api):
     repo.fill(150, comments=2).fill(3, kind="pull")
     assert base.sync("acme/widgets", limit=30).added == 30
@@ -170,6 +175,7 @@ def test_discussions_fill_a_limit_that_issues_do_not(base, repo, token):
     assert numbers(base) == [1, 2, 9, 10, 11]
 
 
+@pytest.mark.slow
 def test_since_gives_whole_threads_and_is_cheap_to_repeat(base, github, repo, api):
     repo.fill(5, comments=2)
     repo.clock += 400 * 86_400
@@ -190,6 +196,7 @@ def test_bad_options_are_refused_before_any_request(base, github, options):
     assert not github.requests
 
 
+@pytest.mark.slow
 def test_full_removes_only_what_is_gone_upstream(base, github, repo, api):
     repo.fill(30, comments=1)
     base.sync("acme/widgets")
@@ -230,6 +237,7 @@ def test_gaining_or_losing_a_token_loses_nothing(base, github, repo, token, monk
     assert (held(base, issue).fix_url, bodies(base, issue)) == (pull.url, ["Fixed."])
 
 
+@pytest.mark.slow
 def test_a_renamed_repository_moves_with_its_cursors_and_removals(base, github, repo, api):
     repo.fill(120, comments=1)
     base.sync("acme/widgets")

@@ -59,6 +59,7 @@ def test_githubs_own_example_signature():
     assert not is_signed("It's a Secret to Everybody", b"Hello, World!", "sha256=é")
 
 
+@pytest.mark.slow
 def test_a_real_server_stores_indexes_and_answers_once(base, repo):
     settle(base, repo)
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -113,6 +114,7 @@ def test_a_busy_home_delays_storing_but_not_the_reply(base, repo, client, monkey
     eventually(lambda: base.status()["index"]["threads"] == 32)
 
 
+@pytest.mark.slow
 def test_a_failing_reply_does_not_end_the_worker(base, repo, client, caplog):
     solved(repo)
     settle(base, repo)

@@ -106,6 +106,7 @@ for name in ("hf://acme/issues", pathlib.Path("hf://datasets/acme/issues/train.p
 """
 
 
+@pytest.mark.slow
 def test_a_hub_dataset(tmp_path):
     datasets.Dataset.from_list(ROWS).to_parquet(tmp_path / "train.parquet")
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:

@@ -248,6 +248,7 @@ JUNK = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     st.sampled_from([{}, issue(1), comment(1, 1), GH_ISSUE, Thread(title="x").to_dict(), {"issue": issue(1)}]),

@@ -53,6 +53,7 @@ def test_a_removed_thread_is_gone_before_and_after_the_next_build(built):
         built.build(vectors=False)
 
 
+@pytest.mark.slow
 def test_old_parts_are_cleared_and_segments_stay_few(built, tmp_path):
     for number in range(10, 40):
         built.add([issue(number, f"Report {number}")])
@@ -64,6 +65,7 @@ WORDS = ["tensor", "shape", "socket", "显存", "训练", "timeout", "KeyError: 
 STEPS = st.lists(st.tuples(st.integers(1, 9), st.lists(st.sampled_from(WORDS), max_size=6), st.booleans()), max_size=20)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(STEPS)
 def test_any_adds_edits_and_removals_end_as_a_fresh_build_does(steps):
@@ -85,6 +87,7 @@ def test_any_adds_edits_and_removals_end_as_a_fresh_build_does(steps):
             assert [base.search(word, k=20) for word in WORDS] == grown
 
 
+@pytest.mark.slow
 def test_worker_processes_give_the_same_index(built, monkeypatch):
     alone = built.search(OUT_OF_MEMORY)
     monkeypatch.setattr(workers, "_PROCESSES_FROM_THREADS", 1)
@@ -106,6 +109,7 @@ def test_a_stopped_build_keeps_the_segments_it_finished(base, monkeypatch):
     assert base.build(vectors=False).analysed == 2
 
 
+@pytest.mark.slow
 def test_another_tokenizer_gives_a_message_until_the_next_build(built, tmp_path):
     (tmp_path / "home/kb.toml").write_text('tokenizer = "jieba"')
     assert built.status()["index"]["state"] == "outdated"

@@ -41,10 +41,12 @@ def python(script, home, stdin="", cwd=None):
     return result.stdout
 
 
+@pytest.mark.slow
 def test_the_first_documented_example_runs(tmp_path):
     assert python(EXAMPLES[0], tmp_path, cwd=tmp_path) == "Port 8000 is taken unknown None\n"
 
 
+@pytest.mark.slow
 def test_the_documented_chat_bot_answers_in_the_askers_language(home):
     said = python(EXAMPLES[1], home, f"{LIBGL}\n\n{SHAPE}\n")
     parts = [
@@ -58,6 +60,7 @@ def test_the_documented_chat_bot_answers_in_the_askers_language(home):
     assert places == sorted(places)
 
 
+@pytest.mark.slow
 def test_threads_tasks_and_batches_on_a_cold_base_get_the_same_hits(home, expected):
     async def together(base):
         return await asyncio.gather(*(base.asearch(text, k=2) for text in QUERIES))

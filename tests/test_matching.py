@@ -76,6 +76,7 @@ def with_errors(request, holding):
             yield opened
 
 
+@pytest.mark.slow
 def test_what_identifies_an_error_decides_and_what_varies_does_not(with_errors):
     for holder, (_, again, other, difference) in zip(HOLDERS, ERRORS, strict=True):
         hit = with_errors.search(again)[0]
@@ -85,6 +86,7 @@ def test_what_identifies_an_error_decides_and_what_varies_does_not(with_errors):
         assert {hit.id: hit.differences for hit in hits}[holder.id] == (difference,)
 
 
+@pytest.mark.slow
 def test_an_error_of_another_world_is_plainly_no_match(with_errors):
     hits = with_errors.search("ORA-01555: snapshot too old: rollback segment number 9 is too small, the query failed")
     assert {hit.grade for hit in hits} == {"weak"}
@@ -192,6 +194,7 @@ def test_a_build_suggests_tuning_once_there_are_enough_duplicates(base):
     assert "tune_suggested" in add_pairs(range(10, 60))
 
 
+@pytest.mark.slow
 def test_a_huge_thread_shows_the_line_that_matched(holding):
     base = holding(Thread(id="log.txt", body="step done\n" * 200_000 + ILLEGAL))
     assert (base.search(ILLEGAL)[0].title, base.search(ILLEGAL)[0].snippet) == (ILLEGAL, ILLEGAL)

@@ -136,6 +136,7 @@ def test_a_home_with_an_encoder_does_not_download_another(base, site):
     assert base.pull(f"{site.url}/p").imported.unchanged == 11
 
 
+@pytest.mark.slow
 def test_a_sync_after_a_pull_fetches_only_what_changed(base, github, api, repo, tmp_path):
     repo.fill(230)
     with KnowledgeBase.open(tmp_path / "source", create=True) as source:
