@@ -69,6 +69,16 @@ def test_a_doubtful_answer_is_not_posted(held, reply, monkeypatch):
     assert "no trusted answer" in reply(THREADS[0]).silence
 
 
+@pytest.mark.parametrize(("confidence", "speaks"), [(0.7, False), (0.9, True)])
+def test_a_thread_far_older_than_the_others_needs_more_confidence(held, reply, monkeypatch, confidence, speaks):
+    def aged(hits):
+        old = replace(hits[0], confidence=confidence, created_at=hits[0].created_at.replace(year=2019))
+        return replace(hits, _hits=(old, replace(hits[0], confident=False)))
+
+    changing(held, monkeypatch, aged)
+    assert bool(reply(THREADS[0]).hits) == speaks
+
+
 def test_the_threshold_is_a_least_confidence(reply):
     confidence = reply(THREADS[0]).hits[0].confidence
     assert reply(THREADS[0], f"bot_threshold = {confidence}").hits

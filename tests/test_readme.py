@@ -2,12 +2,13 @@
 
 import re
 import shlex
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from fronts import environment, kb, make_home
+from fronts import environment, here, make_home
 
 from kb.cli import app
 
@@ -20,20 +21,29 @@ def blocks(name, language):
 
 
 @both
-def test_the_first_command_prints_what_is_shown(name, tmp_path):
-    printed = kb(*shlex.split(blocks(name, "sh")[0].rpartition("/kb ")[2]), "--home", tmp_path).stdout
-    assert re.search(".*".join(map(re.escape, blocks(name, "text")[0].split("…"))), printed), printed
+def test_offline_the_first_command_prints_what_is_shown(name, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        offline = {"GITHUB_API_URL": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        done = here(*shlex.split(blocks(name, "sh")[0].rpartition("/kb ")[2]), "--home", tmp_path, env=offline)
+    assert blocks(name, "text")[0] in done.stdout
 
 
-@both
+@pytest.mark.parametrize("name", ["README.md", "README.zh-CN.md", "docs/walkthroughs.md", "docs/walkthroughs.zh-CN.md"])
 def test_the_other_commands_parse(name):
-    lines = re.findall(r"(?m)^kb (.*?)(?: +# .*)?$", "".join(blocks(name, "sh")))
+    lines = re.findall(r"(?m)^ *kb (.*?)(?: +# .*)?$", "".join(blocks(name, "sh")))
     assert lines
     for command, *arguments in map(shlex.split, lines):
         app.commands[command].make_context(command, arguments)
 
 
+def test_both_readmes_give_the_same_figures():
+    english, chinese = ((ROOT / name).read_text(encoding="utf-8") for name in ("README.md", "README.zh-CN.md"))
+    assert sorted(re.findall(r"\d+(?:%| [MG]B)", english)) == sorted(re.findall(r"\d+(?:%| [MG]B)", chinese))
+
+
 @both
+@pytest.mark.slow
 def test_the_library_example_finds_the_answer(name, tmp_path):
     [code] = blocks(name, "python")
     env = environment(KB_HOME=str(make_home(tmp_path / "home")), PYTHONUTF8="1")

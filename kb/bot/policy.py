@@ -1,6 +1,7 @@
 """Which hits are worth a public comment. A wrong one costs its readers time, so the bot is choosier than a search."""
 
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 
 from kb.display.catalogue import say
 from kb.home import Settings
@@ -8,11 +9,18 @@ from kb.results import Hit, Hits
 from kb.threads import Thread
 
 TRUSTED = 0.6  # an answer's confidence
+# The same error years apart mostly has another cause, so a thread this much older than others needs more confidence.
+_OLD, _CONFIDENCE_IF_OLD = timedelta(days=365), 0.8
 _MAINTAINERS = ("OWNER", "MEMBER", "COLLABORATOR")
 
 
 def _helps(hit: Hit) -> bool:
     return hit.answer.confidence >= TRUSTED if hit.answer else hit.fix_url is not None
+
+
+def _is_outdated(hit: Hit, found: Hits) -> bool:
+    is_old = hit.created_at and any(each.created_at and each.created_at - hit.created_at > _OLD for each in found)
+    return bool(is_old) and hit.confidence < _CONFIDENCE_IF_OLD
 
 
 def _is_sibling(issue: Thread, hit: Hit, earlier: Thread) -> bool:
@@ -35,6 +43,8 @@ def worth_posting(
         return [], say("no confident match")
     if settings.bot_posts == "confident":
         return hits, None
+    if not (hits := [hit for hit in hits if not _is_outdated(hit, found)]):
+        return [], say("no confident match")
     if not found.error:
         hits = [hit for hit in hits if not _is_sibling(issue, hit, get(hit.id))]
         if not hits or issue.association in _MAINTAINERS:

@@ -12,12 +12,13 @@ _COPY = 0.6  # the share of words from which two answers say the same
 _TRUSTED = 0.5  # an answer's confidence
 
 
-def _preference(match: Match) -> tuple[float, int, float]:
-    """The user's version first, then a trusted answer, then the later one."""
+def _preference(match: Match) -> tuple[float, int, float, float]:
+    """The user's version first, then a trusted answer, then the closer error, then the later answer."""
     answer = match.outcome.answer
     help_ = 2 + (answer.confidence >= _TRUSTED) if answer else int(match.outcome.fix_url is not None)
     time = (answer and answer.created_at) or match.shown.created_at
-    return round(match.version_fit * 2) if help_ else -3, help_, time.timestamp() if time else 0.0
+    fit = round(match.version_fit * 2) if help_ else -3
+    return fit, help_, match.comparison.likeness, time.timestamp() if time and help_ else 0.0
 
 
 def _words(match: Match) -> set[str]:
