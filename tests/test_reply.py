@@ -103,6 +103,7 @@ PIECES = [
 hostile = st.lists(st.sampled_from(PIECES), min_size=1, max_size=14).map("".join)
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(body=hostile, title=hostile, inert=st.booleans())
 def test_untrusted_text_stays_in_its_quote_and_loads_nothing(body, title, inert):
@@ -133,6 +134,7 @@ def test_a_limit_leaves_off_the_last_hits_and_then_shortens_the_first(write):
         write(hits, "en", max_chars=0)
 
 
+@pytest.mark.slow
 @given(body=hostile, title=hostile, limit=st.integers(1, 600), count=st.integers(0, 2), sure=st.booleans())
 def test_no_reply_is_longer_than_its_limit(body, title, limit, count, sure):
     hits = [hit(body * 20, title=title, confident=sure)] * count

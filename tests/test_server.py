@@ -207,6 +207,7 @@ def test_a_home_that_is_replaced_under_the_server_is_served_at_once(tmp_path):
         assert first() == "acme/linked#1"
 
 
+@pytest.mark.slow
 def test_a_token_guards_the_data_but_not_the_signed_webhook(tmp_path):
     with served(make_home(tmp_path), env={"KB_TOKEN": "sesame", "KB_WEBHOOK_SECRET": "hook"}) as client:
         for path in ["/status", "/metrics", "/thread?id=x", "/search", "/top", "/page/search", "/page/answer"]:
@@ -217,12 +218,14 @@ def test_a_token_guards_the_data_but_not_the_signed_webhook(tmp_path):
         assert "numpy" not in imported_by("search", OOM, "--home", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_server_that_cannot_start_says_why(home, client):
     assert_one_sentence(kb("serve", "--home", home, "--host", "0.0.0.0"), "needs a token")
     assert_one_sentence(kb("serve", "--home", home, "--port", client.base_url.port), "--port")
     assert_one_sentence(kb("serve", "--home", home, "--post"), "KB_WEBHOOK_SECRET")
 
 
+@pytest.mark.slow
 def test_an_empty_home_is_served_without_examples_and_fills_with_no_failed_request(tmp_path):
     with served(tmp_path) as client, ThreadPoolExecutor(4) as pool:
         empty = client.post("/search", json={"text": OOM}).json()
@@ -242,6 +245,7 @@ def test_an_empty_home_is_served_without_examples_and_fills_with_no_failed_reque
         assert client.post("/search", json={"text": "zebra quota"}).json()["hits"][0]["id"] == new.id
 
 
+@pytest.mark.slow
 def test_the_command_uses_the_server_and_prints_what_it_would_alone(home, client, tmp_path):
     copy = shutil.copytree(home, tmp_path / "copy")
     log = "step ok\n" * (MAX_BODY_BYTES // 16) + f"{LIBGL}\n" + "step ok\n" * (MAX_BODY_BYTES // 16)
@@ -259,6 +263,7 @@ def test_the_command_uses_the_server_and_prints_what_it_would_alone(home, client
     assert_one_sentence(kb("search", "x", "-k", 0, "--home", home), "from 1 to")
 
 
+@pytest.mark.slow
 def test_a_dead_servers_port_gets_neither_query_nor_secret(tmp_path):
     with served(make_home(tmp_path)) as client:
         client.process.kill()
@@ -271,6 +276,7 @@ def test_a_dead_servers_port_gets_neither_query_nor_secret(tmp_path):
     assert record["secret"] not in request
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes and signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_the_server_file_is_private_survives_a_rebuild_and_goes_with_the_server(tmp_path, number):

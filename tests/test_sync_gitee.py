@@ -70,6 +70,7 @@ def test_a_limit_that_names_no_time_is_waited_out(base, gitee):
     assert gitee.skew >= 120
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [2, 3, 4])
 def test_a_stopped_sync_resumes_though_the_pages_have_shifted(base, gitee, stop):
     repo = gitee.fill(110, comments=1).repo

@@ -70,11 +70,13 @@ def test_identifiers_are_indexed_whole_and_in_parts():
     assert {"torch.batch_norm", "batch_norm", "getdevicecount"} <= set(forms)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tokenizer", ["rjieba", "jieba"])
 def test_chinese_is_cut_into_words_apart_from_latin(tokenizer):
     assert Splitter(tokenizer).split("安装mmcv之后模型训练失败")[0] == ["安装", "mmcv", "之后", "模型", "训练", "失败"]
 
 
+@pytest.mark.slow
 def test_a_user_dictionary_is_used_and_named(tmp_path):
     words = tmp_path / "words.txt"
     words.write_text("\ufeff动转静图 100000\r\n", encoding="utf-8")
@@ -94,6 +96,7 @@ PIECES = ["Error:", "```", "\n", "\r", " ", "<!--", "-->", 'File "', "at ", "0x1
 PIECES += ["\x1b[", "10:00:00", "\ud800", "＃", "panicked at", "![", "](", "ERROR", "- [x]", "(", ")", "\x85", "İ"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=40).map("".join))
 def test_any_text_reads_the_same_with_other_line_ends_and_colours(text):
     text = plain(plain(text))

@@ -127,6 +127,7 @@ def test_the_command_prints_text_json_and_a_faq(home, top):
     assert_one_sentence(here("top", "--json", "--markdown", "--home", home), "not both")
 
 
+@pytest.mark.slow
 @given(st.lists(st.dates(date(2000, 1, 1), date(2030, 1, 1)), min_size=1, max_size=5))
 def test_every_day_falls_in_one_of_a_few_periods(days):
     trend = Periods.between(min(days), max(days)).count(days)
