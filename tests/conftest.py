@@ -34,12 +34,16 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
-    """Keep the developer's own home and GitHub credentials out of every test."""
+    """Keep the developer's own home, encoders and GitHub credentials out of every test."""
+    assets = str(run_folder(tmp_path_factory) / "assets")
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "KB_"))]:
             patch.delenv(name)
         patch.setenv("KB_HOME", str(tmp_path_factory.mktemp("default") / "home"))
         patch.setenv("GH_CONFIG_DIR", str(tmp_path_factory.mktemp("gh")))
+        patch.setenv("HF_ASSETS_CACHE", assets)
+        # pytest loads huggingface_hub as a plugin, so this process may have read the variable already.
+        patch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", assets)
         yield
 
 
