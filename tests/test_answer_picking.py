@@ -321,6 +321,7 @@ PIECES = [
 TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=15).map(" ".join)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from(["asker", "helper", None]), TEXTS), max_size=6), TEXTS)
 def test_any_text_resolves_to_words_of_the_thread(comments, body):
     made = thread(*comments, body=body)

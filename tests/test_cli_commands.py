@@ -116,6 +116,7 @@ def test_export_writes_one_repository_to_standard_output(home):
     assert [json.loads(line)["id"] for line in lines] == ["acme/vision#2", "acme/vision#3"]
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("name", ["old.jsonl", "old.parquet"])
 def test_a_failed_export_keeps_the_old_file(tmp_path, name):
