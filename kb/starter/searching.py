@@ -1,6 +1,6 @@
 """Searching the examples, for the command line and the web page."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,7 @@ _FILTERS = ("repos", "labels", "since", "before")
 
 
 @contextmanager
-def starter_base(*, indexed: bool = True) -> Iterator[KnowledgeBase]:
+def starter_base(*, indexed: bool = True, only: Container[str] | None = None) -> Iterator[KnowledgeBase]:
     """The starter threads in a home of their own. It has keywords only, so no model is downloaded."""
     from tempfile import TemporaryDirectory
 
@@ -25,7 +25,7 @@ def starter_base(*, indexed: bool = True) -> Iterator[KnowledgeBase]:
         TemporaryDirectory(prefix="kb-", ignore_cleanup_errors=True) as folder,
         KnowledgeBase.open(folder, create=True) as base,
     ):
-        base.add(starter.threads())
+        base.add(each for each in starter.threads() if only is None or each.id in only)
         if indexed:
             base.build(vectors=False)
         yield base
@@ -63,8 +63,8 @@ def as_examples(hits: Hits, home: Home) -> Hits:
     return Hits(tuple(replace(hit, confident=False) for hit in hits), (_starter_note(home),), hits.error)
 
 
-def _search(text: str, options: Mapping[str, Any]) -> Hits:
-    with starter_base() as base:
+def _search(text: str, options: Mapping[str, Any], only: Container[str] | None = None) -> Hits:
+    with starter_base(only=only) as base:
         return base.search(text, **{**options, "live": False, "explain": True})
 
 
@@ -93,8 +93,8 @@ def with_examples(hits: Hits, home: Home, text: str, options: Mapping[str, Any],
         return hits
     if not (fit := _fitting(text, hits)):
         return hits
-    found = _search(text, {**options, "k": 2 * MAX_BESIDE_HITS})
-    examples = [_shown(hit) for hit in found if hit.id in fit and not hit.differences][:MAX_BESIDE_HITS]
+    found = _search(text, {**options, "k": 2 * MAX_BESIDE_HITS}, fit)
+    examples = [_shown(hit) for hit in found if not hit.differences][:MAX_BESIDE_HITS]
     if not examples:
         return hits
     message = say("A built-in, model-written example may help: `kb show {id}`.", id=examples[0].id)
