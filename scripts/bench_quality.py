@@ -15,6 +15,7 @@ from itertools import product
 
 from benchmark_homes import arguments, remember_query_vectors
 from fit_ranking import PAIRS, collect
+from measuring import row
 from ranking_examples import Sources
 
 from kb.evaluation.fitting import UNKNOWN
@@ -44,10 +45,6 @@ DISGUISES = {
     "greeted": lambda text: f"大佬们好，请问这个问题怎么解决？谢谢！\n\n{text}",
     "followed by a torchrun summary": lambda text: f"{text}\n{LAUNCHER}",
 }
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def share(outcomes: Sequence[bool]) -> str:

@@ -11,8 +11,9 @@ from unittest.mock import patch
 
 import numpy as np
 import peers
-from bench_quality import recalls, row, task_sets
+from bench_quality import recalls, task_sets
 from benchmark_homes import arguments, peer_indexes, raw_text
+from measuring import row
 from ranking_examples import Sources
 
 from kb import Thread

@@ -36,6 +36,11 @@ class Comparison:
     def is_same(self) -> bool:
         return self.likeness >= _ALIKE and not self.differences
 
+    @property
+    def is_same_main(self) -> bool:
+        """The thread is about this error, and does not merely contain it."""
+        return self.is_same and self.is_main
+
 
 def _sentence(role: Role, line: str, theirs: str, ours: str) -> str:
     values, line = {"theirs": theirs[:_SHOWN_CHARS], "ours": ours[:_SHOWN_CHARS]}, line.lower()

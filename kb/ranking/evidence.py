@@ -45,7 +45,6 @@ class Traits:
     certainty: float  # that its main error is one; 0 without any
     is_generic: bool  # its error could have any cause
     is_vague: bool  # a word or two name a subject, not a problem
-    is_dated: bool
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def comparer(index: Index, query: Query) -> Comparer:
     return comparison
 
 
-def _traits(query: Query, request: Request, overlap: Overlap) -> Traits:
+def _traits(query: Query, overlap: Overlap) -> Traits:
     report, mass, error_mass = query.report, overlap.query_mass(OPENING), overlap.query_mass(MAIN_ERROR)
     share = error_mass / (mass or 1)
     form: Form = "report"
@@ -82,7 +81,7 @@ def _traits(query: Query, request: Request, overlap: Overlap) -> Traits:
         form = "question"
     is_generic = bool(report.errors) and needs_frames(report.errors[0])
     is_vague = overlap.query_pairs(OPENING) < 2
-    return Traits(form, mass, share, error_mass, report.certainty, is_generic, is_vague, request.before is not None)
+    return Traits(form, mass, share, error_mass, report.certainty, is_generic, is_vague)
 
 
 def _meaning(index: Index, rows: Array, dense: Dense | None, vector: Array | None, words: Array) -> Array:
@@ -135,8 +134,7 @@ def _error_measures(index: Index, query: Query, rows: Array, closeness: Array, c
     if query.brief.errors:
         for place in places.tolist():
             each = compared(int(rows[place]))
-            is_main = each.is_same and each.is_main
-            values[place, :-1] = each.likeness, bool(each.differences), each.is_same, is_main, each.frames
+            values[place, :-1] = each.likeness, bool(each.differences), each.is_same, each.is_same_main, each.frames
     if query.brief.versions:
         values[places, -1] = [
             version_fit(query.brief.versions, each.versions) for each in index.briefs_of(rows[places])
@@ -165,4 +163,4 @@ def weigh(
         "age": _age(index, rows, request),
     }
     measures = {name: values.astype(np.float32) for name, values in measures.items()}
-    return Evidence(rows, measures, _traits(query, request, overlap))
+    return Evidence(rows, measures, _traits(query, overlap))

@@ -64,7 +64,7 @@ def verdict(shown: Sequence[Graded]) -> list[Note]:
 def causes(found: Sequence[Graded], evidence: Evidence) -> list[Note]:
     """Where the query is little but an error, and the threads that have it were solved in different ways."""
     traits = evidence.traits
-    same = [each.match for each in found if each.match.comparison.is_same and each.match.comparison.is_main]
+    same = [each.match for each in found if each.match.comparison.is_same_main]
     count = len(distinct_answers(same))
     if traits.form == "report" or count < (_CAUSES_IF_GENERIC if traits.is_generic else _CAUSES):
         return []

@@ -43,7 +43,7 @@ def _among(matches: list[Match], chosen: list[Match]) -> list[Match]:
 
 def arranged(matches: list[Match], reach: float) -> list[Match]:
     """`matches` come best first. Those with the same error that score within `reach` of their best count as equal."""
-    same = [match for match in matches if match.comparison.is_same and match.comparison.is_main]
+    same = [match for match in matches if match.comparison.is_same_main]
     equal = [match for match in same if match.score >= same[0].score - reach]
     same = _among(same, sorted(equal, key=_preference, reverse=True))
     answered = [match for match in same if match.outcome.answer]
