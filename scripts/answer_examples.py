@@ -1,6 +1,7 @@
-"""Short threads dealt from the model-written comments of answer_examples.toml. See fit_answers.py."""
+"""The model-written threads: those in answer_threads/, and short ones dealt from answer_examples.toml."""
 
 import random
+import re
 import tomllib
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -41,9 +42,23 @@ PLOTS = [
 ]
 TITLES = {"en": ["Build fails", "Crash on start", "Cannot connect after update"], "zh": ["构建失败", "启动时崩溃"]}
 _OF_ASKER = ("works", "names", "mention", "quote", "fails", "account", "vague", "besides", "cause")
+_COMMENT = re.compile(r"([A-Z]+)([*+!]*) (\w+): (.*)")
 
 
-def written_threads(count):
+def written_threads():
+    """Each thread with the URLs of its answers, that of its confirmation or "", and its comments' roles."""
+    for file in sorted(Path(__file__).with_name("answer_threads").glob("*.txt")):
+        for number, block in enumerate(re.split("(?m)^# ", file.read_text(encoding="utf-8"))[1:], 1):
+            url, (head, *lines) = f"https://example.org/a/{file.stem}/issues/{number}", block.strip().split("\n")
+            rows = {f"{url}#{at}": _COMMENT.fullmatch(line) for at, line in enumerate(lines)}
+            comments = [Comment(url=at, author=it[3], body=re.sub(" ?¶ ?", "\n", it[4])) for at, it in rows.items()]
+            best, also, confirming = ([at for at, it in rows.items() if mark in it[2]] for mark in "*+!")
+            state, _, title = head.partition(" ")
+            thread = Thread(url=url, title=title, author="asker", state=state, comments=comments)
+            yield thread, best + also, confirming[-1] if best and confirming else "", {at: rows[at][1] for at in rows}
+
+
+def dealt_threads(count):
     """Each thread with the URLs of its answers, and that of its confirmation or ""."""
     text = Path(__file__).with_name("answer_examples.toml").read_text(encoding="utf-8")
     deal = random.Random(0)

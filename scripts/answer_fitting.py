@@ -1,9 +1,8 @@
 """Fitting the two parts of the answer model. See fit_answers.py."""
 
 import zlib
-from collections import defaultdict
-from dataclasses import dataclass
-from itertools import count
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -11,25 +10,25 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from kb import Thread
-from kb.answers.conversation import turns_of
-from kb.answers.features import facts_of, rows_of
-from kb.answers.model import SHORTEST, Model, terms_of
+from kb.answers.conversation import linked, spoken
+from kb.answers.features import rows_of
+from kb.answers.model import SCORES, SHORTEST, Model, term_numbers
 from kb.answers.picker import best_of
-from kb.answers.reading import read
+from kb.answers.words import heard
 
 FOLDS = 5
-FORUM, WRITTEN = "titanium", "written"
+FORUM, WRITTEN, DEALT = "titanium", "written", "dealt"
 FORUM_SHARE = 0.7  # of its threads in each epoch: they outnumber all others, and its habits are not a tracker's
-# The lexicon's scores, in the order of Model.score, and how freely each is fitted.
-SCORES = {"answers": 2, "solves": 2, "accepted": 2, "confirms": 4, "follows": 0.7, "settled": 0.7}
-# A term must be this common, and an English one occur in several projects, so that no product's names are learned.
+LETTERS = "FAESWNQMPDC"  # in the labels, for the model's ROLES
+FREEDOM = dict.fromkeys(SCORES, 4) | {"answers": 2, "accepted": 2, "settled": 0.7}  # how freely each score is fitted
+# A term must be this common. An English one must occur in several projects, so that no product's names are learned.
 MIN_COMMENTS, MIN_CHINESE_COMMENTS, MIN_PROJECTS = 10, 3, 3
+COMMON_SHARE = 0.015  # of the comments in its language: a reply repeats such a word by chance
+LEVELS = 15  # a saved weight is one of so many steps to either side, which halves the file
 HIDDEN, EPOCHS, BATCH, RATE, DECAY, DROPOUT = 32, 14, 64, 4e-3, 3e-3, 0.05
 OUTPUT_WEIGHTS = (1, 0.5, 0.5)
 OF_BEST = 0.3  # the share of the lesson that is to prefer the best answer to the other right ones
-
-
-_numbers = defaultdict(count().__next__)  # of every term met, which is far smaller to keep than the terms
+_LAYERS = ("hidden", "hidden_bias", "output", "output_bias")
 
 
 @dataclass
@@ -38,76 +37,85 @@ class Example:
     thread: Thread
     answers: list[str]
     confirmed_by: str | None = None  # "" when the asker confirms nothing; None when that was not labelled
+    roles: dict[str, str] = field(default_factory=dict)  # each comment's letters, by its address
 
     def __post_init__(self):
-        self.turns = turns_of(self.thread)
-        self.urls = [turn.comment.url for turn in self.turns]
+        self.comments = spoken(self.thread)
+        self.urls = [comment.url for comment in self.comments]
         self.right = np.array([url in self.answers for url in self.urls], bool)
         self.fold = zlib.crc32(self.thread.url.encode() + b"fold") % FOLDS
-        self.facts = facts_of(self.thread, self.turns)
-        readings = [read(self.thread.title), *(turn.reading for turn in self.turns)]
-        self.terms = [np.array([_numbers[term] for term in terms_of(each)], np.int32) for each in readings]
+        self.texts = [heard(self.thread.title), *(heard(comment.body) for comment in self.comments)]
+        self.terms, self.owners = term_numbers(self.texts)
 
 
 def _lessons(example, at):
     """For each score of the lexicon, the label of this comment and its weight. The title is at -1."""
     tracker = example.project != FORUM
     lessons = dict.fromkeys(SCORES, (False, 0))
-    if example.project == WRITTEN:
+    if example.project == DEALT:  # its few sentences recur in every fold
         return list(lessons.values())
     lessons["settled"] = bool(example.answers), tracker
     if at >= 0:
-        right, asker = example.right[at], example.turns[at].by_asker
-        lessons["answers"] = right, (1 if tracker else 0.2) * (0.4 if asker else 1)
-        lessons["solves"] = right, (1 if asker else 0.2) * tracker
+        right, letters = example.right[at], example.roles.get(example.urls[at], "")
+        lessons["answers"] = right, 1 if tracker else 0.2
         lessons["accepted"] = right, 0.2 if tracker else 1
-        lessons["confirms"] = example.urls[at] == example.confirmed_by, asker and example.confirmed_by is not None
-        lessons["follows"] = example.right[at - 1], (1 if tracker else 0.4) * (at > 0)
+        lessons |= {role: (letter in letters, bool(letters)) for role, letter in zip(SCORES[3:], LETTERS, strict=True)}
     return list(lessons.values())
+
+
+def _is_chinese(text):
+    return sum(not word.isascii() for word in text.words) * 2 > len(text.words)
+
+
+def common_terms(examples):
+    counts, sizes = defaultdict(Counter), Counter()
+    for text in (text for each in examples if each.project != DEALT for text in each.texts[1:]):
+        counts[_is_chinese(text)].update(text.terms)
+        sizes[_is_chinese(text)] += 1
+    shares = ((term, count / sizes[kind]) for kind in counts for term, count in counts[kind].items() if count > 20)
+    return {term for term, share in shares if share >= COMMON_SHARE and term.replace("'", "").isalpha()}
 
 
 def bags_of(examples):
     """The terms worth knowing, their rarity, and a row of them for each title and comment."""
-    texts = [terms for each in examples for terms in each.terms]
-    flat = np.concatenate(texts)
-    bags = sparse.csr_matrix((np.ones(len(flat), "f"), flat, np.cumsum([0, *map(len, texts)])))
-    projects = np.repeat([each.project for each in examples], [len(each.terms) for each in examples])
-    uses = np.array([bags.T @ (projects == project) for project in sorted(set(projects) - {WRITTEN})])
-    counts, spread, names = uses.sum(axis=0), (uses > 0).sum(axis=0), list(_numbers)
-    kept = [
-        at
-        for at in np.flatnonzero(counts >= MIN_CHINESE_COMMENTS)
-        if not names[at].isascii() or (counts[at] >= MIN_COMMENTS and spread[at] >= MIN_PROJECTS)
-    ]
-    kept.sort(key=names.__getitem__)
-    terms = [names[at] for at in kept]
-    rarity = np.log(len(texts) / counts[kept]) / 4
-    rarity[[term.startswith("=") for term in terms]] = 1.5  # cues are few and common, and tell more than a word
-    bags = bags[:, kept].sorted_indices()
-    return terms, rarity, sparse.diags((bags @ rarity**2 + SHORTEST) ** -0.5) @ bags @ sparse.diags(rarity)
+    starts = np.cumsum([0, *(len(each.texts) for each in examples)])
+    terms, columns = np.unique(np.concatenate([each.terms for each in examples]), return_inverse=True)
+    rows = np.concatenate([each.owners + start for each, start in zip(examples, starts, strict=False)])
+    bags = sparse.csr_matrix((np.ones(len(rows), "f"), (rows, columns)))
+    projects = np.repeat([each.project for each in examples], np.diff(starts))
+    uses = np.array([bags.T @ (projects == project) for project in sorted(set(projects) - {DEALT})])
+    in_chinese = bags.T @ (np.array([_is_chinese(text) for each in examples for text in each.texts]) & (projects != DEALT))
+    counts, spread = uses.sum(axis=0), (uses > 0).sum(axis=0)
+    kept = (in_chinese >= MIN_CHINESE_COMMENTS) | ((counts >= MIN_COMMENTS) & (spread >= MIN_PROJECTS))
+    rarity, bags = np.log(len(projects) / counts[kept]) / 4, bags[:, kept]
+    return terms[kept], rarity, sparse.diags((bags @ rarity**2 + SHORTEST) ** -0.5) @ bags @ sparse.diags(rarity)
+
+
+def _lexicon(terms, rarity, slopes, bias):
+    table = np.column_stack([rarity, slopes]) * rarity[:, None]
+    # The few large weights are kept as they are, up to what 8 bits hold.
+    steps = np.maximum(np.quantile(np.abs(table), 0.999, axis=0) / LEVELS, np.abs(table).max(axis=0) / 127) + 1e-9
+    return {"terms": terms, "table": (table / steps).round().astype(np.int8), "steps": steps, "bias": bias}
 
 
 def fit_lexicons(examples):
     """A lexicon without each fold and last their mean, and each example's scores by the one that has not seen it."""
     terms, rarity, bags = bags_of(examples)
-    places = [(each, at) for each in examples for at in range(-1, len(each.turns))]
+    places = [(each, at) for each in examples for at in range(-1, len(each.comments))]
     labels, weights = np.array([_lessons(*place) for place in places], float).T
     folds = np.array([each.fold for each, _ in places])
     slopes, biases = np.zeros((FOLDS, len(terms), len(SCORES))), np.zeros((FOLDS, len(SCORES)))
     scores = np.zeros((len(places), len(SCORES)), "f")
     for fold in range(FOLDS):
-        for score, freedom in enumerate(SCORES.values()):
+        for score, name in enumerate(SCORES):
             used = (folds != fold) & (weights[score] > 0)
-            fitted = LogisticRegression(C=freedom, solver="liblinear", dual=True, tol=1, random_state=0)
+            fitted = LogisticRegression(C=FREEDOM[name], solver="liblinear", dual=True, tol=1, random_state=0)
             fitted.fit(bags[used], labels[score, used], weights[score, used])
             slopes[fold, :, score], biases[fold, score] = fitted.coef_[0], fitted.intercept_[0]
         scores[folds == fold] = bags[folds == fold] @ slopes[fold] + biases[fold]
-    rows = {term: at for at, term in enumerate(terms)}
-    lexicons = [
-        (rows, np.column_stack([rarity, slope]) * rarity[:, None], bias)
-        for slope, bias in zip([*slopes, slopes.mean(axis=0)], [*biases, biases.mean(axis=0)], strict=True)
-    ]
-    return lexicons, np.split(scores, np.cumsum([len(each.terms) for each in examples])[:-1])
+    fits = zip([*slopes, slopes.mean(axis=0)], [*biases, biases.mean(axis=0)], strict=True)
+    lexicons = [_lexicon(terms, rarity, *each) for each in fits]
+    return lexicons, np.split(scores, np.cumsum([len(each.texts) for each in examples])[:-1])
 
 
 def _targets(example):
@@ -152,39 +160,39 @@ def fit_network(examples, rows, seed):
     return [layers[0] / spread[:, None], layers[1] - mean / spread @ layers[0], *layers[2:]]
 
 
+def _calibration(examples, turns, judged):
+    signs, right = [], []
+    for each, its, said in zip(examples, turns, judged, strict=True):
+        if each.project not in (FORUM, DEALT) and (best := best_of(its, said, max_doubt=0.5)):
+            signs.append(best.signs)
+            right.append(best.turn.comment.url in each.answers)
+    return LogisticRegression(fit_intercept=False).fit(signs, right).coef_[0]
+
+
 def fit(examples):
     """The model, which is the mean of one for each fold, and those. Each of them has not seen its fold."""
-    examples = [each for each in examples if each.turns]
-    lexicons, scores = fit_lexicons(examples)
+    examples = [each for each in examples if each.comments]
+    (lexicons, scores), common = fit_lexicons(examples), common_terms(examples)
     # The network learns from scores of comments that the lexicon has not seen, as it will meet them in use.
-    rows = [rows_of(each.facts, its) for each, its in zip(examples, scores, strict=True)]
+    turns = [linked(each.thread, each.comments, each.texts[1:], its, common) for each, its in zip(examples, scores, strict=True)]
+    rows = [rows_of(each.thread, *its) for each, *its in zip(examples, turns, scores, strict=True)]
     networks = []
     for fold in range(FOLDS):
         used = [at for at, each in enumerate(examples) if each.fold != fold]
         networks.append(fit_network([examples[at] for at in used], [rows[at] for at in used], fold))
-    calibration = []
-    models = [Model(*lexicon, layers, calibration) for lexicon, layers in zip(lexicons, networks, strict=False)]
-    signs, right = [], []
-    for each, its in zip(examples, rows, strict=True):
-        if each.project not in (FORUM, WRITTEN):
-            best = best_of(each.turns, models[each.fold].judge(its))
-            if best and best.doubt <= 0.5:
-                signs.append(best.signs)
-                right.append(best.turn.comment.url in each.answers)
-    calibration += LogisticRegression(fit_intercept=False).fit(signs, right).coef_[0].tolist()
     hidden, hidden_bias, output, output_bias = zip(*networks, strict=True)
-    joined = [np.hstack(hidden), np.hstack(hidden_bias), np.vstack(output) / FOLDS, np.mean(output_bias, axis=0)]
-    return Model(*lexicons[-1], joined, calibration), models
+    networks += [[np.hstack(hidden), np.hstack(hidden_bias), np.vstack(output) / FOLDS, np.mean(output_bias, axis=0)]]
+    arrays = [lexicon | dict(zip(_LAYERS, each, strict=True)) for lexicon, each in zip(lexicons, networks, strict=True)]
+    models = [Model(lambda each=each: each) for each in arrays]
+    judged = [models[each.fold].judge(its) for each, its in zip(examples, rows, strict=True)]
+    shared = {"calibration": _calibration(examples, turns, judged), "common": np.array(sorted(common), str)}
+    for each in arrays:
+        each |= shared
+    return models[-1], models[:-1]
 
 
-def save(model, path):
-    steps = (np.abs(model.table).max(axis=0) / 127).astype("f")
-    np.savez_compressed(
-        path,
-        terms=np.frombuffer("\n".join(model.terms).encode(), np.uint8),
-        table=np.asfortranarray((model.table / steps).round().astype(np.int8)),
-        steps=steps,
-        bias=model.bias,
-        calibration=model.calibration,
-        **{f"layer{at}": layer.astype(np.float16) for at, layer in enumerate(model.layers)},
-    )
+def save(model, files):
+    lexicon = {"table": np.asfortranarray(model.arrays["table"])}  # each score's column packs better alone
+    rest = {name: each.astype(np.float16) if name in _LAYERS else each for name, each in model.arrays.items()}
+    np.savez_compressed(files[0], **lexicon)
+    np.savez_compressed(files[1], **{name: each for name, each in rest.items() if name not in lexicon})

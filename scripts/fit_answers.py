@@ -3,11 +3,12 @@
     python scripts/fit_answers.py DATA [--write] [--left-out]
 
 DATA holds corpora/PROJECT.jsonl.gz and tasks/PROJECT-answers.jsonl. The fit uses the labels in answer_labels/, the
-threads of answer_examples.py, and four fifths of the Q&A site's task. All other tasks are only scored.
---write replaces kb/answers/weights.npz. --left-out also fits without each project in turn.
+model-written threads of answer_examples.py, and four fifths of the Q&A site's task. All other tasks are only scored.
+--write replaces the weights in kb/answers. --left-out also fits without each project in turn.
 """
 
 import argparse
+import csv
 import gc
 import gzip
 import json
@@ -17,15 +18,15 @@ import zlib
 from collections import defaultdict
 from pathlib import Path
 
-from answer_examples import written_threads
-from answer_fitting import FORUM, WRITTEN, Example, fit, save
+from answer_examples import dealt_threads, written_threads
+from answer_fitting import DEALT, FORUM, WRITTEN, Example, fit, save
 
 from kb import KnowledgeBase
 from kb.answers import resolve
-from kb.answers.model import WEIGHTS_FILE
+from kb.answers.model import WEIGHTS_FILES
 
 LABELS = Path(__file__).with_name("answer_labels")
-WRITTEN_THREADS = 900
+DEALT_THREADS = 900
 BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)  # of confidence
 
 
@@ -43,22 +44,35 @@ def threads_of(corpus, urls):
             return {thread.url: thread for thread in base.threads()}
 
 
+def read_labels(path):
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    return {row["thread"]: row for row in csv.DictReader(lines, delimiter="\t")}
+
+
+def labelled(thread, row):
+    """The answers, the confirmation and the roles, by address. The labels count comments from 1."""
+    urls = {str(at): comment.url for at, comment in enumerate(thread.comments, 1)}
+    answers = [urls[at] for at in row["answers"].split(",") if at != "-"]
+    roles = {} if row["roles"] == "?" else dict(zip(urls.values(), row["roles"].split(), strict=True))
+    return answers, (urls | {"-": "", "?": None})[row["confirmed_by"]], roles
+
+
 def load(data):
     """The examples to fit on, and those that are only scored."""
-    fitted, scored = [Example(WRITTEN, *each) for each in written_threads(WRITTEN_THREADS)], []
+    fitted, scored = [Example(WRITTEN, *each) for each in written_threads()], []
+    fitted += [Example(DEALT, *each) for each in dealt_threads(DEALT_THREADS)]
     for corpus in sorted(data.glob("corpora/*.jsonl.gz")):
         project = corpus.name.removesuffix(".jsonl.gz")
-        labels, tasks = read_lines(LABELS / f"{project}.jsonl"), read_lines(data / f"tasks/{project}-answers.jsonl")
-        if not labels and not tasks:
-            continue
-        threads = threads_of(corpus, {row["id"] for row in labels + tasks})
-        for row in labels:
-            url, confirmation = row["id"], row.get("confirmed_by")
-            answers = [url + anchor for anchor in row["answers"]]
-            fitted.append(Example(project, threads[url], answers, confirmation and url + confirmation))
+        labels, tasks = read_labels(LABELS / f"{project}.tsv"), read_lines(data / f"tasks/{project}-answers.jsonl")
+        threads = threads_of(corpus, {*labels, *(row["id"] for row in tasks)}) if labels or tasks else {}
         for row in tasks:
-            is_fitted = project == FORUM and zlib.crc32(row["id"].encode()) % 5
-            (fitted if is_fitted else scored).append(Example(project, threads[row["id"]], row["answers"]))
+            url = row["id"]
+            if project == FORUM and zlib.crc32(url.encode()) % 5:  # its askers' choice counts, and our roles
+                roles = labelled(threads[url], labels.pop(url))[2] if url in labels else {}
+                fitted.append(Example(project, threads[url], row["answers"], None, roles))
+            else:
+                scored.append(Example(project, threads[url], row["answers"]))
+        fitted += [Example(project, threads[url], *labelled(threads[url], row)) for url, row in labels.items()]
     return fitted, scored
 
 
@@ -95,7 +109,7 @@ def report(heading, results):
 
 def report_left_out(fitted, scored):
     labels, tasks = [], []
-    for project in sorted({each.project for each in fitted} - {WRITTEN}):
+    for project in sorted({each.project for each in fitted} - {WRITTEN, DEALT}):
         model, _ = fit([each for each in fitted if each.project != project])
         for results, examples in ((labels, fitted if project != FORUM else []), (tasks, scored)):
             results += answers_of([each for each in examples if each.project == project], lambda _, its=model: its)
@@ -115,8 +129,8 @@ def main():
         parser.error(f"{arguments.data} has no tasks/*-answers.jsonl")
     model, of_folds = fit(fitted)
     if arguments.write:
-        save(model, WEIGHTS_FILE)
-    labelled = [each for each in fitted if each.project not in (FORUM, WRITTEN)]
+        save(model, WEIGHTS_FILES)
+    labelled = [each for each in fitted if each.project not in (FORUM, WRITTEN, DEALT)]
     report("Our labels, cross-validated", answers_of(labelled, lambda each: of_folds[each.fold]))
     start = time.process_time()
     report("Tasks", answers_of(scored, lambda _: model))

@@ -32,10 +32,10 @@ def test_unusable_tasks_are_refused(base, tasks):
 @pytest.mark.slow
 def test_the_fit_learns_what_it_is_taught(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(ROOT / "scripts")
-    from answer_examples import written_threads
+    from answer_examples import dealt_threads
     from answer_fitting import Example, fit, save
 
-    examples = [Example(f"project{at % 3}", *each) for at, each in enumerate(written_threads(360))]
+    examples = [Example(f"project{at % 3}", *each) for at, each in enumerate(dealt_threads(360))]
     save(fit(examples[:300])[0], tmp_path / "weights.npz")
     monkeypatch.setattr(model, "WEIGHTS_FILE", tmp_path / "weights.npz")
     fitted = model.fitted_model.__wrapped__()

@@ -2,13 +2,13 @@
 
 import zlib
 
-from kb.answers.model import WEIGHTS_FILE
+from kb.answers.model import WEIGHTS_FILES
 from kb.answers.outcome import Outcome, may_have_answer, original_of, resolve
 from kb.answers.phrases import PHRASES_FILE
 from kb.answers.pointers import duplicate_target
 
-_RULES = 2  # raise it when a change of code alone changes what is picked
-_DATA = PHRASES_FILE.read_text(encoding="utf-8").encode() + WEIGHTS_FILE.read_bytes()
+_RULES = 3  # raise it when a change of code alone changes what is picked
+_DATA = PHRASES_FILE.read_text(encoding="utf-8").encode() + b"".join(file.read_bytes() for file in WEIGHTS_FILES)
 # The index records this, since what it knows of answers goes stale when the rules, phrases or weights change.
 VERSION = f"{_RULES}-{zlib.crc32(_DATA):08x}"
 

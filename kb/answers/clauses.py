@@ -6,8 +6,8 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from kb.answers import phrases
-from kb.answers.phrases import END, Match
-from kb.answers.words import Span, Words
+from kb.answers.phrases import END, START, Match
+from kb.answers.words import Speech
 
 NEGATION_REACH = 2  # words between "not" and what it denies, as in "not at all fixed"; one character in Chinese
 FIX_REACH = 6  # words between "fixed" and the change that did it
@@ -34,6 +34,21 @@ class Link(NamedTuple):
     firm: bool  # neither hedged nor asked
 
 
+class Span(NamedTuple):
+    """A clause: where it lies among the words, which sentence it is in, and the mark that ended it."""
+
+    start: int
+    end: int
+    sentence: int
+    mark: str
+
+
+class Words(NamedTuple):
+    items: list[str]  # each clause stands between START and END
+    written: list[str]
+    clauses: list[Span]
+
+
 @dataclass
 class Clause:
     span: Span
@@ -42,6 +57,22 @@ class Clause:
     cues: set[str] = field(default_factory=set)
     links: list[Link] = field(default_factory=list)
     reports: list[str] = field(default_factory=list)  # "works", "fails" and "contrast", in order
+
+
+def split(speech: Speech) -> Words:
+    items, written, clauses, start, sentence = [START], [""], [], 0, 0
+    for word, token in zip((*speech.words, "."), (*speech.written, "."), strict=True):
+        if word in (".", ",", "?", "!"):
+            if len(items) > start + 1:
+                items += (END, START)
+                written += ("", "")
+                clauses.append(Span(start, len(items) - 1, sentence, token))
+                start = len(items) - 1
+            sentence += word != ","
+        elif word not in ("<mention>", "<image>"):
+            items.append(word)
+            written.append(token)
+    return Words(items[:-1], written, clauses)
 
 
 def clauses_of(words: Words) -> Iterator[Clause]:

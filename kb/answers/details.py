@@ -3,8 +3,9 @@
 import re
 from itertools import islice
 
-from kb.answers.model import Model
-from kb.answers.reading import MAX_BODY_CHARS, read
+from kb.answers.model import SCORES, Model
+from kb.answers.reading import read
+from kb.answers.words import MAX_BODY_CHARS, heard
 from kb.text.replies import own_words, without_code
 from kb.text.speech import speech_of
 from kb.text.versions import mentions
@@ -12,6 +13,7 @@ from kb.text.versions import mentions
 LONG_ANSWER = 500  # characters; a shorter answer is taken in at a glance
 NEAR_START = 150  # skipping less than this spares the reader nothing
 MAX_PASSAGES = 20
+TELLS_FIX = ("fix", "advice", "account")
 CLEARLY_BETTER = 1.0  # log-odds by which a later passage must beat an earlier one
 
 _PASSAGE = r"(?s)\S(?:.{0,200}?\n\s*\n|.{0,200}.*?(?:[.!]\s|[。！\n]|$))"  # a paragraph, or sentences of a long one
@@ -44,13 +46,11 @@ def fix_at(body: str, model: Model) -> int:
     """Where the passage begins that best says what to do, or what fixed it."""
     if len(body) < LONG_ANSWER:
         return 0
-    prose = without_code(body[:MAX_BODY_CHARS], " ")
-    best, best_worth = 0, -float("inf")
-    for passage in islice(re.finditer(_PASSAGE, prose), MAX_PASSAGES):
-        reading = read(passage[0])
-        tells_fix = reading.cues & {"instruction", "fix"} or "workaround" in reading.items
-        tells_fix = tells_fix or ("advice" in reading.cues and (reading.result == "works" or reading.has_code))
-        is_open = reading.result == "fails" or reading.cues & {"promise", "request"}
-        if tells_fix and not is_open and (worth := model.score(reading)[0]) > best_worth + CLEARLY_BETTER:
+    passages = list(islice(re.finditer(_PASSAGE, without_code(body[:MAX_BODY_CHARS], " ")), MAX_PASSAGES))
+    if not passages or passages[-1].start() < NEAR_START:
+        return 0
+    best, best_worth = 0, -CLEARLY_BETTER
+    for passage, scores in zip(passages, model.score([heard(each[0]) for each in passages]).tolist(), strict=True):
+        if (worth := max(scores[SCORES.index(role)] for role in TELLS_FIX)) > best_worth + CLEARLY_BETTER:
             best, best_worth = passage.start(), worth
     return best if best >= NEAR_START else 0

@@ -1,55 +1,91 @@
 """The fitted model: a lexicon that scores what a comment says, and a small network that weighs it in its thread."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
-from itertools import pairwise
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from __future__ import annotations
 
-from kb.answers.reading import Reading
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from kb.answers.words import Speech
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from kb.store.arrays import Array
 
-WEIGHTS_FILE = Path(__file__).with_name("weights.npz")  # remake it with scripts/fit_answers.py
-OPENING_WORDS = 14  # how a comment begins tells most, so these count a second time
+# Remake them with scripts/fit_answers.py.
+WEIGHTS_FILES = tuple(Path(__file__).with_name(name) for name in ("lexicon.npz", "network.npz"))
+# What a comment does, whatever came of it. scripts/answer_labels/README.md defines each.
+ROLES = ("fix", "advice", "cause", "account", "works", "fails", "request", "me_too", "promise", "talk", "closing")
+# The lexicon's other scores: it is an answer; a Q&A site would accept it; it is in a thread that has an answer.
+SCORES = ("answers", "accepted", "settled", *ROLES)
+OPENING_WORDS = 12  # how a comment begins tells most, so these count a second time
 SHORTEST = 5.0  # added to a comment's squared length, so that one word alone is not loud
 
 
-def terms_of(reading: Reading) -> set[str]:
-    """What the lexicon may know of a comment: its words, their pairs, and its cues."""
-    words = reading.items
-    cues = (f"={cue}" for cue in (*reading.cues, *reading.kinds, f"result {reading.result}"))
-    return {*words, *map(" ".join, pairwise(words)), *(f"^{word}" for word in words[:OPENING_WORDS]), *cues}
+@lru_cache(30_000)
+def _number(word: str) -> int:
+    return crc32(word.encode(errors="replace"))
 
 
-class Model(NamedTuple):
-    terms: Mapping[str, int]  # the row of each in `table`
-    table: "NDArray[Any]"  # a term's squared rarity, then what it adds to each score
-    bias: "NDArray[Any]"
-    layers: Sequence["NDArray[Any]"]  # weights and bias of the hidden layer, then of the output
-    calibration: Sequence[float]  # a weight for each of a pick's signs
+def term_numbers(texts: Sequence[Speech]) -> tuple[Array, Array]:
+    """A number for each word, pair of words and opening word of the texts, and which text it is of. Each is once."""
+    import numpy as np
 
-    def score(self, reading: Reading) -> "NDArray[Any]":
-        """Log-odds from its words alone. It: is an answer; would be from the asker; would be accepted on a Q&A site;
-        says that a fix worked; follows an answer; is in a thread that has one."""
-        rows = [row for row in map(self.terms.get, terms_of(reading)) if row is not None]
-        sums = self.table.take(rows, axis=0).sum(axis=0, dtype=float)
-        scores: NDArray[Any] = sums[1:] / (sums[0] + SHORTEST) ** 0.5 + self.bias
-        return scores
+    lists = [["^", *text.words, *sorted(text.pasted), "$"] for text in texts]
+    words = np.array(list(map(_number, chain.from_iterable(lists))), np.int64)
+    owners = np.arange(len(lists)).repeat([len(each) for each in lists])
+    is_opening = np.arange(len(words)) - owners.searchsorted(owners) <= OPENING_WORDS
+    terms = np.concatenate([words, words[:-1] * 1_000_003 + words[1:], words[is_opening] + 1]) & 0xFFFFFFFF
+    both = np.sort(terms | np.concatenate([owners, owners[:-1], owners[is_opening]]) << 32)
+    both = both[np.append(True, both[1:] != both[:-1])]
+    return both.astype(np.uint32), both >> 32
 
-    def judge(self, rows: "NDArray[Any]") -> Sequence[Sequence[float]]:
+
+class Model:
+    """Its arrays are loaded when a thread first needs them."""
+
+    def __init__(self, load: Callable[[], Mapping[str, Array]]) -> None:
+        self._load = load
+
+    @cached_property
+    def arrays(self) -> Mapping[str, Array]:
+        return self._load()
+
+    @cached_property
+    def common(self) -> set[str]:
+        """The terms that a reply repeats by chance."""
+        return set(self.arrays["common"].tolist())
+
+    def score(self, texts: Sequence[Speech]) -> Array:
+        """For each text, the log-odds of each of SCORES from its words alone."""
+        import numpy as np
+
+        (terms, owners), known = term_numbers(texts), self.arrays["terms"]
+        rows = known.searchsorted(terms)
+        is_known = known.take(rows, mode="clip") == terms
+        # A term's row holds its squared rarity, then what it adds to each score. Every text has the known term "^".
+        table, starts = self.arrays["table"].take(rows[is_known], 0), owners[is_known].searchsorted(range(len(texts)))
+        sums = np.add.reduceat(table, starts, dtype=np.int32) * self.arrays["steps"]
+        return np.asarray(sums[:, 1:] / np.sqrt(sums[:, :1] + SHORTEST) + self.arrays["bias"])
+
+    def judge(self, rows: Array) -> list[list[float]]:
         """For each comment, the log-odds that it beats "none", that it is an answer, and that the asker confirms it."""
-        hidden, hidden_bias, output, output_bias = self.layers
-        return list(((rows @ hidden + hidden_bias).clip(min=0) @ output + output_bias).tolist())
+        hidden = (rows @ self.arrays["hidden"] + self.arrays["hidden_bias"]).clip(min=0)
+        return list((hidden @ self.arrays["output"] + self.arrays["output_bias"]).tolist())
+
+
+def load_arrays(files: Sequence[Path] = WEIGHTS_FILES) -> dict[str, Array]:
+    import numpy as np
+
+    arrays: dict[str, Array] = {}
+    for file in files:
+        with np.load(file) as saved:
+            arrays |= {name: each.astype("f") if each.dtype == np.float16 else each for name, each in saved.items()}
+    return arrays | {"table": np.ascontiguousarray(arrays["table"])}
 
 
 @cache
 def fitted_model() -> Model:
-    import numpy as np
-
-    with np.load(WEIGHTS_FILE) as saved:
-        terms = {term: at for at, term in enumerate(saved["terms"].tobytes().decode().split("\n"))}
-        table = np.ascontiguousarray(saved["table"] * saved["steps"])
-        layers = [saved[f"layer{at}"].astype("f") for at in range(4)]
-        return Model(terms, table, saved["bias"], layers, saved["calibration"].tolist())
+    return Model(load_arrays)

@@ -2,7 +2,8 @@
 
 import re
 
-from kb.answers.reading import MAX_BODY_CHARS, REMARK, ends, read
+from kb.answers.reading import REMARK, read
+from kb.answers.words import MAX_BODY_CHARS, ends
 from kb.text.replies import own_words, without_code
 from kb.threads import Thread
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 from kb.answers.conversation import Turn, is_bot, turns_of
 from kb.answers.details import fixed_in
@@ -17,6 +16,7 @@ from kb.threads import Thread
 
 MAX_CHAIN = 25  # duplicates of duplicates that are followed
 CLOSING_TURNS = 3  # a fix that is named earlier than this did not end the thread
+MAY_NAME_FIX = 0.03  # the chance from which one of those is read closely
 MAX_VISITS = 30  # threads that are read in search of one answer
 # The chance that another thread's answer holds here too. These are set, not fitted.
 AS_DUPLICATE, AS_REFERENCE = 0.9, 0.7
@@ -45,8 +45,8 @@ def may_have_answer(thread: Thread) -> bool:
     """Whether the thread has an answer of its own, or points to a thread that might lend one."""
     if thread.correction:
         return thread.correction.comment is not None
-    turns = turns_of(thread)
-    return bool(duplicate_pointer(thread) or references(thread, turns) or own_answer(thread, turns, fitted_model()))
+    turns, scores = turns_of(thread, model := fitted_model())
+    return bool(duplicate_pointer(thread) or references(thread, turns) or own_answer(thread, turns, scores, model))
 
 
 def _held(pointer: Pointer, lookup: Lookup) -> Thread | None:
@@ -72,8 +72,8 @@ def original_of(thread: Thread, lookup: Lookup) -> str | None:
 def _visit(thread: Thread, lookup: Lookup, model: Model, seen: set[str]) -> tuple[Outcome, str]:
     """The thread's outcome, and in words the way to the thread that lent its answer. None is read twice."""
     seen.add(thread.id)
-    turns, duplicate = turns_of(thread), duplicate_pointer(thread)
-    own = _own_outcome(thread, turns, own_answer(thread, turns, model))
+    (turns, scores), duplicate = turns_of(thread, model), duplicate_pointer(thread)
+    own = _own_outcome(thread, turns, own_answer(thread, turns, scores, model))
     if thread.correction or (own.answer and not (duplicate and _only_points(own.answer))):
         return own, ""
     for pointer in filter(None, [duplicate, *references(thread, turns)]):
@@ -118,8 +118,14 @@ def _own_outcome(thread: Thread, turns: Sequence[Turn], answer: Answer | None) -
     if thread.state == "open":
         return Outcome("answered" if answer else "open", answer=answer)
     # The answer may be a workaround, and one of the last comments name the fix.
-    last = takewhile(lambda turn: turn.reading.result != "fails", reversed(turns[-CLOSING_TURNS:]))
-    closing = [turn for turn in last if "fix" in turn.reading.cues]
+    last = turns[: -CLOSING_TURNS - 1 : -1]
+    closing = [
+        turn
+        for at, turn in enumerate(last)
+        if turn.roles["fix"] > MAY_NAME_FIX
+        and "fix" in turn.reading.cues
+        and all(each.result != "fails" for each in last[: at + 1])
+    ]
     if answer and not answer.fixed_in and closing:
         answer = replace(answer, fixed_in=fixed_in(closing[0].comment.body))
     claims = [read(answer.body)] if answer and "fix" in read(answer.body).cues else []

@@ -1,19 +1,24 @@
 """A thread's own answer, with the evidence for it in plain words."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from kb.answers.conversation import Turn, echo, is_bot, is_maintainer, likes, person
 from kb.answers.details import fix_at, fixed_in
 from kb.answers.model import Model
 from kb.answers.opening import edited_fix
-from kb.answers.picker import Pick, chance, pick
-from kb.answers.reading import FULL_ACCOUNT, Reading
+from kb.answers.picker import Pick, best_of, chance
+from kb.answers.reading import FULL_ACCOUNT
 from kb.display.catalogue import say
 from kb.results import Answer
 from kb.text.replies import own_words
 from kb.threads import Comment, Thread
+
+if TYPE_CHECKING:
+    from kb.store.arrays import Array
 
 Kind = Literal["curated", "accepted", "pinned", "confirmed", "inferred"]
 
@@ -23,7 +28,7 @@ OWN_WAY = 5  # words of substance, from which a report of success may tell of an
 EDITED_FIX = 0.85  # a confidence that is set: the labels name comments only
 
 
-def own_answer(thread: Thread, turns: Sequence[Turn], model: Model) -> Answer | None:
+def own_answer(thread: Thread, turns: Sequence[Turn], scores: Array | None, model: Model) -> Answer | None:
     """A person's choice, else a fix edited into the opening post, else the comment that the picker chooses."""
     if marked := _marked(thread):
         return replace(quote(thread, *marked, model), follow_up=_follow_up(marked[0], turns))
@@ -33,7 +38,11 @@ def own_answer(thread: Thread, turns: Sequence[Turn], model: Model) -> Answer | 
         post = Comment(body=fix, author=thread.author, created_at=thread.created_at)
         evidence = say("The asker edited the fix into the opening post.")
         return replace(quote(thread, post, "confirmed", evidence, model), confidence=EDITED_FIX)
-    best = pick(thread, turns, model)
+    if scores is None:
+        return None
+    from kb.answers.features import rows_of
+
+    best = best_of(turns, model.judge(rows_of(thread, turns, scores)))
     return _picked(thread, turns, best, model) if best else None
 
 
@@ -72,29 +81,30 @@ def _marked(thread: Thread) -> tuple[Comment, Kind, str] | None:
 
 def _follow_up(comment: Comment, turns: Sequence[Turn]) -> str | None:
     """The asker's "that worked, but I also had to...", or their own account, which is the other half of the fix."""
-    for reply in turns:
+    for reply in (each for turn in turns if turn.comment is comment for each in turn.replies if each.by_asker):
         said = reply.reading
         adds = "besides" in said.cues or (said.helpful and said.substance >= OWN_WAY and "question" not in said.cues)
-        if adds and reply.by_asker and reply.credits and reply.credits.comment is comment:
+        if adds and reply.credits:
             return own_words(reply.comment.body)
     return None
 
 
-def _confirms(reply: Reading, turn: Turn) -> bool:
+def _confirms(reply: Turn, turn: Turn) -> bool:
     """Whether the comment says how, and the success is plainly owed to it."""
-    is_plain = "request" not in turn.reading.cues and (reply.substance < OWN_WAY or echo(reply, turn) > 2)
-    return bool((turn.reading.helpful or turn.reading.has_code) and (is_plain or reply.cues & {"credit", "besides"}))
+    said = reply.reading
+    is_plain = "request" not in turn.reading.cues and (said.substance < OWN_WAY or echo(reply, turn) > 2)
+    return bool((turn.reading.helpful or turn.reading.has_code) and (is_plain or said.cues & {"credit", "besides"}))
 
 
 def _picked(thread: Thread, turns: Sequence[Turn], best: Pick, model: Model) -> Answer:
-    confidence = chance(sum(weight * sign for weight, sign in zip(model.calibration, best.signs, strict=True)))
+    confidence = chance(sum(weight * sign for weight, sign in zip(model.arrays["calibration"].tolist(), best.signs, strict=True)))
     turn, cues = best.turn, best.turn.reading.cues
     adds_little = "credit" in cues and turn.reading.substance < FULL_ACCOUNT and not turn.reading.has_code
-    if turn.credits and turn.credits.reading.offers and turn.by_asker and ("besides" in cues or adds_little):
+    if turn.by_asker and ("besides" in cues or adds_little) and turn.credits and turn.credits.reading.offers:
         turn = turn.credits
     is_sure = confidence >= SURE_OF_ANSWER and best.confirmed >= SURE_OF_CONFIRMATION and turn.reading.says_how
-    replies = [each.reading for each in turns if each.by_asker and each.credits is turn]
-    if is_sure and "confirmed" in turn.responses and any(_confirms(reply, turn) for reply in replies):
+    verdicts = [each for each in turn.replies if each.by_asker and each.result] if is_sure else []
+    if verdicts and verdicts[-1].result == "works" and any(it.credits and _confirms(it, turn) for it in verdicts):
         answer = quote(thread, turn.comment, "confirmed", say("The asker confirmed it."), model)
     elif is_sure and turn.by_asker and turn.reading.result == "works" and not cues & {"by_itself", "promise"}:
         answer = quote(thread, turn.comment, "confirmed", say("The asker reports that this solved it."), model)
@@ -109,8 +119,10 @@ def _reasons(thread: Thread, turn: Turn) -> str:
     holds = {
         say("it names the fix"): "fix" in cues,
         say("the asker says what they found"): turn.by_asker and "found" in cues,
-        say("a later comment reports success"): turn.responses & {"seconded", "confirmed"},
-        say("the asker replied with thanks"): "thanked" in turn.responses,
+        say("a later comment reports success"): any(reply.credits for reply in turn.replies),
+        say("the asker replied with thanks"): any(
+            reply.by_asker and not reply.result and "thanks" in reply.reading.cues for reply in turn.replies
+        ),
         say("readers reacted with approval"): likes(turn.comment) > 1,
         say("it says what to do"): cues & {"instruction", "fails", "request"} == {"instruction"},
         say("a maintainer wrote it"): is_maintainer(turn.comment),

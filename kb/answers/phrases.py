@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, reduce
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ START, END = "^", "$"
 
 _CUE = ""  # the key under which a node of the tree names the cues of the phrase that ends there
 _Tree = dict[str, Any]
+_BRACKET, _WORD = re.compile("[()]"), re.compile(r"<\w+>|[a-z0-9]+|\S")
 
 
 class Match(NamedTuple):
@@ -27,31 +28,30 @@ def _tree() -> _Tree:
     root: _Tree = {}
     for cue, phrases in tomllib.loads(PHRASES_FILE.read_text(encoding="utf-8")).items():
         for phrase in filter(str.strip, re.split("[;\n]", phrases)):
-            root = _merge(root, _tree_of(phrase, cue))
+            _add(root, _tree_of(phrase, cue))
     return root
 
 
 def _tree_of(phrase: str, cue: str) -> _Tree:
     """Built from the phrase's end, so that its choices share what follows them and do not multiply."""
     rest: _Tree = {_CUE: (cue,)}
-    for part in reversed(list(filter(str.strip, re.split("[()]", phrase)))):
+    for part in reversed(list(filter(str.strip, _BRACKET.split(phrase)))):
         node: _Tree = {}
         for choice in part.split("|"):
-            words = re.findall(r"<\w+>|[a-z0-9]+|\S", choice)
-            node = _merge(node, reduce(lambda branch, word: {word: branch}, reversed(words), rest))
+            branch = rest
+            for word in reversed(_WORD.findall(choice)):
+                branch = {word: branch}
+            _add(node, branch)
         rest = node
     return rest
 
 
-def _merge(first: _Tree, second: _Tree) -> _Tree:
-    """A new tree with the phrases of both. Nodes are shared, so none is changed."""
-    merged = first | second
-    for word in first.keys() & second.keys():
-        if word == _CUE:
-            merged[word] = tuple(dict.fromkeys(first[word] + second[word]))
-        elif first[word] is not second[word]:
-            merged[word] = _merge(first[word], second[word])
-    return merged
+def _add(tree: _Tree, other: _Tree) -> _Tree:
+    """Give `tree` the phrases of `other`. The nodes below it are shared, so those are copied before they change."""
+    for word, theirs in other.items():
+        if (ours := tree.setdefault(word, theirs)) is not theirs:
+            tree[word] = tuple(dict.fromkeys(ours + theirs)) if word == _CUE else _add(dict(ours), theirs)
+    return tree
 
 
 def find(words: Sequence[str]) -> Iterator[Match]:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from math import copysign, exp, log, log1p
 from typing import NamedTuple
 
-from kb.answers.conversation import Turn, likes
-from kb.answers.model import Model
-from kb.answers.reading import FULL_ACCOUNT, Reading, read
-from kb.threads import Thread
+from kb.answers.conversation import CONCEIVABLE, Turn, likes
+from kb.answers.reading import FULL_ACCOUNT
 
 # A wrong answer costs more trust than a missing one, so "none" wins well before it is as likely as not.
-MAX_DOUBT = 0.26
+MAX_DOUBT = 0.3
 PER_LIKE = 1.2  # log-odds for the logarithm of their number; set, since hardly any labelled thread has reactions
 MANY_LIKES = 3  # so many readers outweigh an asker for whom it did not work
+PLAIN_OFFER = 0.6  # from this chance on, the lexicon's word is taken that a comment offers something
 
 
 class Pick(NamedTuple):
@@ -26,48 +25,38 @@ def chance(log_odds: float) -> float:
     return 1 / (1 + exp(-max(log_odds, -50)))
 
 
-def _candidates(turns: Sequence[Turn]) -> list[Turn]:
-    """The turns whose offer stands after the asker's last word. A question offers once it proves to be the cause."""
-    found = [turn for turn in turns if turn.reading.offers or (turn.probes and "confirmed" in turn.responses)]
-    at = max((at for at, turn in enumerate(turns) if turn.by_asker), default=-1)
-    last, in_vain = turns[at].reading if at >= 0 else Reading(), []
-    later = [turn for turn in turns[at + 1 :] if turn in found]
-    asks_how = "unsolved" in last.cues and last.substance < FULL_ACCOUNT  # "So what is the solution?"
-    if asks_how and any("instruction" in turn.reading.cues for turn in later):
-        return later
+def _stands(turn: Turn, last: Turn | None) -> bool:
+    """Whether it offers something that the asker's last word does not reject. A question offers if it was the cause."""
+    reading = turn.reading
+    if not (reading.offers or (turn.offer >= PLAIN_OFFER and reading.substance >= 2)):
+        return turn.probes and any(reply.by_asker and reply.credits for reply in turn.replies)
+    if not last or turn.by_asker or likes(turn.comment) >= MANY_LIKES:
+        return True
     if last.result == "works":  # "A changed nothing, but B did the trick" rules out A, and those who only failed too
-        others = [turn for turn in found if not turn.responses and not turn.by_asker]
-        in_vain = [it for it in others if it.reading.terms & last.failed_terms and not it.reading.terms & last.terms]
-        in_vain += [it for it in others if it.reading.result == "fails" and last.says_how]
-    elif last.result == "fails" and last.substance < FULL_ACCOUNT:  # an earlier failure is often followed by success
-        in_vain = [turn for turn in found if turn.responses & {"rejected", "seconded"} == {"rejected"}]
-    return [turn for turn in found if turn not in in_vain or likes(turn.comment) >= MANY_LIKES]
+        shared = turn.terms & last.terms
+        in_vain = (shared and shared <= last.reading.failed_terms) or (turn.result == "fails" and last.reading.says_how)
+        return not in_vain or any(reply.credits for reply in turn.replies if reply is not last or not shared)
+    if last.result == "fails" and last.reading.substance < FULL_ACCOUNT:  # an earlier one is often followed by success
+        verdicts = [reply.result for reply in turn.replies if reply.by_asker and reply.result]
+        return verdicts[-1:] != ["fails"] or any(reply.credits and not reply.by_asker for reply in turn.replies)
+    return True
 
 
-def best_of(turns: Sequence[Turn], judged: Sequence[Sequence[float]]) -> Pick | None:
+def best_of(turns: Sequence[Turn], judged: Sequence[Sequence[float]], max_doubt: float = MAX_DOUBT) -> Pick | None:
     """The likeliest answer, given what the network says of each turn."""
-    choices, candidates = {}, _candidates(turns)
+    choices = {}
     for turn, (odds, alone, confirmed) in zip(turns, judged, strict=True):
-        if turn in candidates:
-            liked = likes(turn.comment)
-            # Readers like "same here" too, so their approval counts as far as the words could be an answer.
-            lift = PER_LIKE * copysign(log1p(abs(liked)), liked) * (chance(alone + 3) if liked > 0 else 1)
-            choices[turn] = min(odds + lift, 50), alone + lift / 2, confirmed
-    if not choices:
-        return None
-    best = max(choices, key=lambda turn: choices[turn][0] + choices[turn][1])
-    total = 1 + sum(exp(odds) for odds, _, _ in choices.values())
-    odds, alone, confirmed = choices[best]
-    return Pick(best, 1 / total, (1, alone, odds - log(total), log(total)), chance(confirmed))
-
-
-def pick(thread: Thread, turns: Sequence[Turn], model: Model) -> Pick | None:
-    import numpy as np
-
-    from kb.answers.features import facts_of, rows_of
-
-    if not _candidates(turns):
-        return None
-    scores = np.array([model.score(each) for each in (read(thread.title), *(turn.reading for turn in turns))])
-    best = best_of(turns, model.judge(rows_of(facts_of(thread, turns), scores)))
-    return best if best and best.doubt <= MAX_DOUBT else None
+        liked = likes(turn.comment)
+        # Readers like "same here" too, so their approval counts as far as the words could be an answer.
+        lift = PER_LIKE * copysign(log1p(abs(liked)), liked) * (chance(alone + 3) if liked > 0 else 1)
+        choices[turn] = min(odds + lift, 50), alone + lift / 2, confirmed
+    last = next((turn for turn in reversed(turns) if turn.by_asker), None)
+    reports = last and sum(last.roles[role] for role in ("works", "fails", "account")) > CONCEIVABLE
+    for best in sorted(choices, key=lambda turn: -choices[turn][0] - choices[turn][1]):
+        total = 1 + sum(exp(odds) for odds, _, _ in choices.values())
+        if 1 / total > max_doubt:
+            break
+        odds, alone, confirmed = choices.pop(best)
+        if _stands(best, last if reports else None):
+            return Pick(best, 1 / total, (1, alone, odds - log(total), log(total)), chance(confirmed))
+    return None

@@ -63,9 +63,10 @@ def duplicate_pointer(thread: Thread) -> Pointer | None:
 def references(thread: Thread, turns: Sequence[Turn]) -> list[Pointer]:
     """The threads that comments send the asker to, those that the asker confirmed first."""
     found: list[Pointer] = []
-    for turn in sorted(turns, key=lambda turn: "confirmed" not in turn.responses):
-        reading = turn.reading
-        in_vain = "rejected" in turn.responses or reading.result == "fails"
+    linking = [turn for turn in turns if "<ref>" in turn.speech.words]
+    for turn in sorted(linking, key=lambda turn: not any(it.by_asker and it.credits for it in turn.replies)):
+        reading, verdicts = turn.reading, [it.result for it in turn.replies if it.by_asker and it.result]
+        in_vain = verdicts[-1:] == ["fails"] or reading.result == "fails"
         if in_vain or reading.cues & {"catch_all", "notice", "unsolved"} or reading.substance > MAX_REFERENCE_WORDS:
             continue
         found += filter(None, (_pointer(thread, link.written) for link in reading.links if link.cue == "see"))

@@ -1,4 +1,7 @@
-"""What one comment says: which cues it carries, and how much is left once the small talk is gone."""
+"""A close reading of one comment: which cues it carries, and how much is left once the small talk is gone.
+
+The model chooses; this checks what is then claimed to the reader, and finds the links that a comment gives.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -6,16 +9,10 @@ from functools import cached_property, lru_cache
 from itertools import groupby
 
 from kb.answers import phrases
-from kb.answers.clauses import Clause, Link, clauses_of
-from kb.answers.words import Words, split
-from kb.text.replies import own_words
-from kb.text.speech import speech_of
+from kb.answers.clauses import Clause, Link, Words, clauses_of, split
+from kb.answers.words import MAX_BODY_CHARS, MAX_PROSE_CHARS, REMEMBERED_COMMENTS, ends, heard, terms_in
 
-# What a comment is for shows at its start and its end. Reading no more bounds the time that a pasted log takes.
-MAX_BODY_CHARS = 20_000
-MAX_PROSE_CHARS = 1_600
 BARE_LINK_WORDS = 12  # amid more, a link that nothing introduces is an aside
-REMEMBERED_COMMENTS = 4_096  # searches keep meeting the same threads, and each duplicate leads to its original
 WIDE_CHAR_WORDS = 0.5  # a Chinese word has about two characters
 # Lengths, in words of substance.
 REMARK = 2  # fewer make a remark such as "Agreed", not an answer
@@ -33,16 +30,13 @@ _TAGS = str.maketrans(dict.fromkeys("[]【】:：", ","))
 
 @dataclass
 class Reading:
-    items: list[str] = field(default_factory=list)  # its words
     cues: set[str] = field(default_factory=set)
     result: str | None = None  # "works" or "fails"; None when it reports neither, or a mixture
     substance: float = 0  # words that are neither small talk nor part of a question, request or promise
     asked: float = 0  # words in questions
     helpful: int = 0  # clauses that advise, explain or answer
-    terms: set[str] = field(default_factory=set)  # its distinctive words, to tell which comment a reply is about
-    failed_terms: set[str] = field(default_factory=set)  # the same, from clauses that report a failure
+    failed_terms: set[str] = field(default_factory=set)  # of the clauses that report a failure
     kinds: set[str] = field(default_factory=set)  # the placeholders in its substance, "<block>" and "<log>"
-    mentions: set[str] = field(default_factory=set)
     links: list[Link] = field(default_factory=list)
 
     @property
@@ -70,15 +64,10 @@ class Reading:
         return self.says_how
 
 
-def ends(text: str, limit: int) -> str:
-    """`text`, or its start and its end if it is longer than `limit`."""
-    return text if len(text) <= limit else f"{text[: limit * 3 // 4]}\n{text[-limit // 4 :]}"
-
-
 def cues_in(*names: str) -> set[str]:
     """The cues in titles or labels. A tag in brackets or before a colon is a clause of its own."""
     text = ",".join(names)[:MAX_PROSE_CHARS].translate(_TAGS)
-    return {match.cue for match in phrases.find(split(text).items)}
+    return {match.cue for match in phrases.find(split(heard(text)).items)}
 
 
 def read(body: str) -> Reading:
@@ -88,10 +77,8 @@ def read(body: str) -> Reading:
 
 @lru_cache(REMEMBERED_COMMENTS)
 def _read(body: str) -> Reading:
-    prose, pasted = speech_of(own_words(body))
-    words = split(ends(prose, MAX_PROSE_CHARS))
-    clauses = list(clauses_of(words))
-    reading = Reading(items=words.items, kinds=pasted, mentions=words.mentions)
+    words = split(speech := heard(body))
+    clauses, reading = list(clauses_of(words)), Reading(kinds=set(speech.pasted))
     for _, sentence in groupby(clauses, key=lambda clause: clause.span.sentence):
         _read_sentence(reading, words, sentence)
     reading.links = [link for clause in clauses for link in clause.links] or _bare_links(reading, words)
@@ -112,8 +99,9 @@ def _read_sentence(reading: Reading, words: Words, clauses: Iterable[Clause]) ->
         helps = bool(cues & HELPFUL)
         is_empty = not helps and "works" not in cues and (stalling or bool(cues & _EMPTY))
         stalling = is_empty and (stalling or bool(cues & STALLING))
-        size, kinds, terms = _measure(words, clause)
-        (reading.failed_terms if "fails" in cues else reading.terms).update(terms)
+        size, kinds = _measure(words, clause)
+        if "fails" in cues:
+            reading.failed_terms |= terms_in(words.written[clause.span.start + 1 : clause.span.end - 1])
         if not is_empty and clause.asked and not helps:
             reading.asked += size
         elif not is_empty:
@@ -123,21 +111,12 @@ def _read_sentence(reading: Reading, words: Words, clauses: Iterable[Clause]) ->
         reading.cues |= cues | {"question"} if clause.asked else cues
 
 
-def _measure(words: Words, clause: Clause) -> tuple[float, set[str], set[str]]:
-    """A clause's size without small talk, its placeholders and its distinctive words."""
+def _measure(words: Words, clause: Clause) -> tuple[float, set[str]]:
+    """A clause's size without small talk, and its placeholders."""
     small_talk = {at for match in clause.matches if match.cue not in _CONTENT for at in range(match.start, match.end)}
-    size, kinds, terms, items = 0.0, set(), set(), words.items
-    for at in set(range(clause.span.start + 1, clause.span.end - 1)) - small_talk:
-        word = items[at]
-        size += 1 if word.isascii() else WIDE_CHAR_WORDS
-        if at in words.written:
-            kinds.add(word)
-            terms.add(words.written[at].strip('`"“”').lower())
-        elif len(word) > 3:
-            terms.add(word)
-        elif not word.isascii() and not items[at - 1].isascii() and at - 1 not in small_talk:
-            terms.add(items[at - 1] + word)
-    return size, kinds, terms
+    rest = [words.items[at] for at in range(clause.span.start + 1, clause.span.end - 1) if at not in small_talk]
+    narrow = sum(map(str.isascii, rest))
+    return narrow + (len(rest) - narrow) * WIDE_CHAR_WORDS, {word for word in rest if word[0] == "<"}
 
 
 def _bare_links(reading: Reading, words: Words) -> list[Link]:
@@ -145,7 +124,7 @@ def _bare_links(reading: Reading, words: Words) -> list[Link]:
     if reading.cues & {"related", "distinct"} or reading.substance > BARE_LINK_WORDS:
         return []
     is_alone = words.items[1:-1] == ["<ref>"]
-    refs = [written for at, written in words.written.items() if words.items[at] == "<ref>"]
+    refs = [written for word, written in zip(words.items, words.written, strict=False) if word == "<ref>"]
     return [Link("see", "<ref>", written, firm=False) for written in refs if is_alone or "comment-" in written]
 
 

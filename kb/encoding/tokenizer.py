@@ -1,6 +1,6 @@
 """A tokenizer that starts at once: the model's byte-pair tables are looked up on disk, not parsed.
 
-The `tokenizers` library still does all the work. For each text it gets the few entries that the text can use.
+The `tokenizers` library still splits and encodes. For each text it gets the few entries that merging the text uses.
 """
 
 import json
@@ -8,6 +8,9 @@ import sqlite3
 import threading
 from collections.abc import Iterable
 from contextlib import closing
+from functools import lru_cache, partial
+from math import inf
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +23,11 @@ from kb.errors import ModelError
 _SKELETON, _TABLES = "tokenizer.json", "tokens.sqlite"
 # Variants of BPE whose entries are not plain substrings of the text.
 _UNSUPPORTED = ("dropout", "unk_token", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")
-_WHOLE_FROM_TEXTS = 800  # reading all entries takes as long as looking up this many texts
+_WHOLE_FROM_TEXTS = 1_500  # reading all entries takes as long as looking up this many texts
+_REMEMBERED_TOKENS = 40_000
 
-_Entry = tuple[str, int, str]  # a token, its id, and as JSON the merges that make it
+_Entry = tuple[int, dict[int, int]]  # a token's id, and the rank of each merge that makes it, by its left part's length
+_Merge = tuple[float, str, str]  # rank, left, right
 
 
 def save_tokenizer(folder: Path, tokenizer: Any, max_tokens: int) -> None:
@@ -47,6 +52,11 @@ def save_tokenizer(folder: Path, tokenizer: Any, max_tokens: int) -> None:
     (folder / _SKELETON).write_text(json.dumps(config), encoding="utf-8")
 
 
+def _entry(db: sqlite3.Connection, token: str) -> _Entry | None:
+    row = db.execute("SELECT id, merges FROM tokens WHERE token = ?", (token,)).fetchone()
+    return row and (row[0], {cut: rank for rank, cut in json.loads(row[1])})
+
+
 class QuickTokenizer:
     def __init__(self, folder: Path) -> None:
         if not tokenizers.__version__.startswith("0."):
@@ -61,6 +71,7 @@ class QuickTokenizer:
         self._db = None
         if (folder / _TABLES).exists():
             self._db = sqlite3.connect(f"{(folder / _TABLES).as_uri()}?immutable=1", uri=True, check_same_thread=False)
+            self._entry = lru_cache(_REMEMBERED_TOKENS)(partial(_entry, self._db))
             self._added = self._tokenizer.get_vocab()
             self._ignore_merges = self._tokenizer.model.ignore_merges
 
@@ -73,69 +84,58 @@ class QuickTokenizer:
         """Read all entries at once, if that pays for so many texts."""
         with self._lock:
             if self._db and texts >= _WHOLE_FROM_TEXTS:
-                self._tokenizer.model = self._model(self._db.execute("SELECT token, id, merges FROM tokens").fetchall())
+                rows = self._db.execute("SELECT token, id, merges FROM tokens").fetchall()
+                ways = zip(rows, json.loads(f"[{','.join(merges for _, _, merges in rows)}]"), strict=True)
+                merges = ((rank, token[:cut], token[cut:]) for (token, _, _), its in ways for rank, cut in its)
+                self._use({token: number for token, number, _ in rows}, merges)
                 self.close()
 
     def ids(self, text: str) -> list[int]:
         with self._lock:
             if self._db:
-                self._tokenizer.model = self._model(self._entries_for(text, self._db))
+                self._use_entries_for(text)
             return list(self._tokenizer.encode(text).ids)
 
-    def _pieces(self, text: str, count: int | None) -> set[str]:
-        """The first `count` stretches within which tokens merge."""
+    def _use(self, vocabulary: dict[str, int], merges: Iterable[_Merge]) -> None:
+        pairs = [(left, right) for _, left, right in sorted(merges)]
+        # No cache: the library keeps that of every model for as long as the thread lives, some kilobytes a search.
+        self._tokenizer.model = models.BPE(
+            vocabulary | self._added, pairs, ignore_merges=self._ignore_merges, cache_capacity=0
+        )
+
+    def _use_entries_for(self, text: str) -> None:
         texts = [text]
         for added in self._added:
             if added in text:
                 texts += [part for each in texts for part in each.split(added) if part != each]
         normalizer, splitter = self._tokenizer.normalizer, self._tokenizer.pre_tokenizer
-        texts = [normalizer.normalize_str(each) for each in texts] if normalizer else texts
-        if splitter is None:
-            return set(texts)
-        return {piece for each in texts for piece, _ in splitter.pre_tokenize_str(each)[:count]}
+        tokens: set[str] = set()
+        merges: set[_Merge] = set()
+        for each in map(normalizer.normalize_str, texts) if normalizer else texts:
+            room = self._tokenizer.truncation["max_length"]
+            for piece, _ in splitter.pre_tokenize_str(each) if splitter else [(each, None)]:
+                room -= self._merge(piece, tokens, merges)
+                if room <= 0:  # the rest is cut off
+                    break
+        self._use({token: entry[0] for token in tokens if (entry := self._entry(token))}, merges)
 
-    def _entries_for(self, text: str, db: sqlite3.Connection) -> list[_Entry]:
-        def look_up(statement: str, values: Iterable[str]) -> list[_Entry]:
-            return db.execute(statement, (json.dumps(list(values)),)).fetchall()
+    def _rank(self, token: str, left: str) -> float:
+        entry = self._entry(token)
+        return entry[1].get(len(left), inf) if entry else inf
 
-        # Each piece gives a token or more, so later ones are cut off anyway. Most are a token as they stand.
-        pieces = self._pieces(text, self._tokenizer.truncation["max_length"])
-        whole = look_up(_WHOLE, pieces) if self._ignore_merges else []
-        pieces -= {token for token, _, _ in whole}
-        found = look_up(_SUBSTRINGS, pieces)
-        if {token for token, _, _ in found} >= set("".join(pieces)):
-            return whole + found
-        # BPE drops a character that it lacks, and then merges across the gap.
-        pieces = self._pieces(text, None)
-        known = {token for token, _, _ in look_up(_WHOLE, set("".join(pieces)))}
-        closed = {"".join(char for char in piece if char in known) for piece in pieces}
-        return look_up(_WHOLE, pieces) + look_up(_SUBSTRINGS, closed)
-
-    def _model(self, entries: list[_Entry]) -> Any:
-        vocabulary = {token: number for token, number, _ in entries}
-        ways = json.loads(f"[{','.join(each for _, _, each in entries)}]")
-        merges = sorted(
-            (rank, token[:cut], token[cut:])
-            for (token, _, _), its_ways in zip(entries, ways, strict=True)
-            for rank, cut in its_ways
-        )
-        pairs = [(left, right) for _, left, right in merges]
-        # No cache: the library keeps that of every model for as long as the thread lives, some kilobytes a search.
-        return models.BPE(vocabulary | self._added, pairs, ignore_merges=self._ignore_merges, cache_capacity=0)
-
-
-_WHOLE = "SELECT token, id, '[]' FROM tokens WHERE token IN (SELECT value FROM json_each(?))"
-# Every token that is a substring of a piece. A substring is only extended while some token starts with it.
-_SUBSTRINGS = """
-WITH RECURSIVE
-  tails(tail) AS (SELECT value FROM json_each(?) UNION SELECT substr(tail, 2) FROM tails WHERE length(tail) > 1),
-  heads(tail, size) AS (
-    SELECT tail, 1 FROM tails
-    UNION ALL
-    SELECT tail, size + 1 FROM heads WHERE size < length(tail) AND EXISTS (
-      SELECT 1 FROM tokens
-      WHERE token >= substr(tail, 1, size + 1) AND token < substr(tail, 1, size + 1) || char(1114111)
-    )
-  )
-SELECT token, id, merges FROM tokens WHERE token IN (SELECT substr(tail, 1, size) FROM heads)
-"""
+    def _merge(self, piece: str, tokens: set[str], merges: set[_Merge]) -> int:
+        """How many tokens the piece becomes. The tokens and merges on its way there are added to those given."""
+        if self._ignore_merges and self._entry(piece):
+            tokens.add(piece)
+            return 1
+        parts = list(filter(self._entry, piece))  # BPE drops a character that it lacks, and merges across the gap
+        tokens.update(parts)
+        ranks = list(map(self._rank, map(add, parts, parts[1:]), parts))
+        while (rank := min(ranks, default=inf)) < inf:
+            at = ranks.index(rank)
+            merges.add((ranks.pop(at), parts[at], parts[at + 1]))
+            parts[at] += parts.pop(at + 1)
+            tokens.add(parts[at])
+            for pair in range(max(at - 1, 0), min(at + 1, len(ranks))):
+                ranks[pair] = self._rank(parts[pair] + parts[pair + 1], parts[pair])
+        return len(parts)

@@ -1,6 +1,7 @@
 """Model-written example threads, for a home that is still empty or has nothing on a common error."""
 
 import tomllib
+from functools import cache
 from pathlib import Path
 
 from kb.threads import Comment, Thread
@@ -9,6 +10,7 @@ PREFIX = "starter/"
 _FILES = ("english.toml", "chinese.toml")
 
 
+@cache
 def threads() -> list[Thread]:
     """The examples: each is a problem and one reply that fixes it. They have no address, author or date."""
     return [

@@ -1,6 +1,6 @@
 """Searching the examples, for the command line and the web page."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,7 @@ _FILTERS = ("repos", "labels", "since", "before")
 
 
 @contextmanager
-def starter_base(*, indexed: bool = True, only: Container[str] | None = None) -> Iterator[KnowledgeBase]:
+def starter_base(*, indexed: bool = True) -> Iterator[KnowledgeBase]:
     """The starter threads in a home of their own. It has keywords only, so no model is downloaded."""
     from tempfile import TemporaryDirectory
 
@@ -25,7 +25,7 @@ def starter_base(*, indexed: bool = True, only: Container[str] | None = None) ->
         TemporaryDirectory(prefix="kb-", ignore_cleanup_errors=True) as folder,
         KnowledgeBase.open(folder, create=True) as base,
     ):
-        base.add(each for each in starter.threads() if only is None or each.id in only)
+        base.add(starter.threads())
         if indexed:
             base.build(vectors=False)
         yield base
@@ -63,11 +63,6 @@ def as_examples(hits: Hits, home: Home) -> Hits:
     return Hits(tuple(replace(hit, confident=False) for hit in hits), (_starter_note(home),), hits.error)
 
 
-def _search(text: str, options: Mapping[str, Any], only: Container[str] | None = None) -> Hits:
-    with starter_base(only=only) as base:
-        return base.search(text, **{**options, "live": False, "explain": True})
-
-
 def _fitting(text: str, hits: Hits) -> set[str]:
     from kb.starter.fitting import fitting
 
@@ -84,17 +79,19 @@ def with_examples(hits: Hits, home: Home, text: str, options: Mapping[str, Any],
     That can make more than k: the caller drops what it does not show, and then cuts, so no real hit gives way.
     """
     if home_is_empty and not hits:
-        found = as_examples(_search(text, options), home)
+        with starter_base() as base:
+            found = as_examples(base.search(text, **{**options, "live": False, "explain": True}), home)
         fit = _fitting(text, found)
         kept = [note for note in hits.notes if note.code not in ("empty", "no_confident_match")]
         examples = [_shown(hit) if hit.id in fit and not hit.differences else hit for hit in found]
         return Hits(tuple(examples), (*kept, *found.notes), found.error)
     if any(hit.confident for hit in hits) or any(options.get(name) for name in _FILTERS):
         return hits
-    if not (fit := _fitting(text, hits)):
+    if not (fit := _fitting(text, hits) - set(options.get("exclude") or ())):
         return hits
-    found = _search(text, {**options, "k": 2 * MAX_BESIDE_HITS}, fit)
-    examples = [_shown(hit) for hit in found if not hit.differences][:MAX_BESIDE_HITS]
+    from kb.starter.hits import hits_of
+
+    examples = hits_of(fit, next(iter(hits.error or ()), None))[:MAX_BESIDE_HITS]
     if not examples:
         return hits
     message = say("A built-in, model-written example may help: `kb show {id}`.", id=examples[0].id)
