@@ -84,7 +84,9 @@ def bags_of(examples):
     bags = sparse.csr_matrix((np.ones(len(rows), "f"), (rows, columns)))
     projects = np.repeat([each.project for each in examples], np.diff(starts))
     uses = np.array([bags.T @ (projects == project) for project in sorted(set(projects) - {DEALT})])
-    in_chinese = bags.T @ (np.array([_is_chinese(text) for each in examples for text in each.texts]) & (projects != DEALT))
+    in_chinese = bags.T @ (
+        np.array([_is_chinese(text) for each in examples for text in each.texts]) & (projects != DEALT)
+    )
     counts, spread = uses.sum(axis=0), (uses > 0).sum(axis=0)
     kept = (in_chinese >= MIN_CHINESE_COMMENTS) | ((counts >= MIN_COMMENTS) & (spread >= MIN_PROJECTS))
     rarity, bags = np.log(len(projects) / counts[kept]) / 4, bags[:, kept]
@@ -174,7 +176,10 @@ def fit(examples):
     examples = [each for each in examples if each.comments]
     (lexicons, scores), common = fit_lexicons(examples), common_terms(examples)
     # The network learns from scores of comments that the lexicon has not seen, as it will meet them in use.
-    turns = [linked(each.thread, each.comments, each.texts[1:], its, common) for each, its in zip(examples, scores, strict=True)]
+    turns = [
+        linked(each.thread, each.comments, each.texts[1:], its, common)
+        for each, its in zip(examples, scores, strict=True)
+    ]
     rows = [rows_of(each.thread, *its) for each, *its in zip(examples, turns, scores, strict=True)]
     networks = []
     for fold in range(FOLDS):

@@ -26,7 +26,7 @@ from kb.answers import resolve
 from kb.answers.model import WEIGHTS_FILES
 
 LABELS = Path(__file__).with_name("answer_labels")
-DEALT_THREADS = 900
+DEALT_THREADS = 1_200
 BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)  # of confidence
 
 

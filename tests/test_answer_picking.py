@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from kb import Comment, Thread
 from kb.answers import may_have_answer
-from kb.answers.conversation import MAX_TURNS, turns_of
+from kb.answers.conversation import MAX_TURNS, spoken
 from kb.answers.phrases import PHRASES_FILE
-from kb.answers.words import SIMPLIFIED
 
 ADVICE = ("helper", "Set `num_workers=0` in the loader.")
 LONG_ADVICE = (
@@ -281,7 +280,7 @@ def test_resolutions():
 def test_a_long_thread_is_read_in_part_and_keeps_its_best_liked_comment():
     noise = [(f"user{at}", "Same here") for at in range(250)]
     comments = [*noise, (*ADVICE, {"reactions": {"+1": 300}}), *noise]
-    assert len(turns_of(thread(*comments))) == MAX_TURNS
+    assert len(spoken(thread(*comments))) == MAX_TURNS
     assert picked(*comments) == 251
 
 

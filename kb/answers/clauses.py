@@ -16,8 +16,6 @@ SUBJECT_REACH = 5  # words between a sentence's subject and "duplicate of"
 _SUCCESS = frozenset({"works", "credit", "done", "fix"})
 # These count only when stated as a fact, not in a question or after "if".
 _CLAIMS = _SUCCESS | {"fails", "found", "verdict", "me_too", "distinct"}
-_IN_QUESTION = {"details": "request", "solution": "unsolved"}
-_IN_STATEMENT = {"solution": "advice"}
 _DENIED = dict.fromkeys(_SUCCESS, "fails") | {"duplicate": "distinct", "see": "related"}
 _KIND_OF = {"instruction": "advice", "credit": "works", "thanks_for": "thanks"}
 _REPORTS = {"works": "works", "done": "works", "fails": "fails", "contrast": "contrast"}
@@ -75,6 +73,11 @@ def split(speech: Speech) -> Words:
     return Words(items[:-1], written, clauses)
 
 
+def cues_of(speech: Speech) -> list[str]:
+    """In order, and taken at their word. They let the lexicon carry what it learns to rare phrases and to Chinese."""
+    return [match.cue for match in phrases.find(split(speech).items) if match.cue != "filler"]
+
+
 def clauses_of(words: Words) -> Iterator[Clause]:
     waiting = list(phrases.find(words.items))[::-1]
     # Chinese runs statements and a question together with commas, so there the mark covers only its clause.
@@ -83,7 +86,7 @@ def clauses_of(words: Words) -> Iterator[Clause]:
         matches = []
         while waiting and waiting[-1].start < span.end:
             matches.append(waiting.pop())
-        asked = span.sentence in questions or span.mark in "?？" or any(match.cue == "question" for match in matches)
+        asked = span.sentence in questions or span.mark == "?" or any(match.cue == "question" for match in matches)
         clause = Clause(span, matches, asked)
         _interpret(clause, words)
         yield clause
@@ -107,7 +110,7 @@ def _interpret(clause: Clause, words: Words) -> None:
 
 def _meaning(clause: Clause, words: Words, match: Match, negated: bool) -> Match | None:
     """What a phrase means after the part of its clause that has been read; None if nothing."""
-    cue = (_IN_QUESTION if clause.asked else _IN_STATEMENT).get(match.cue, match.cue)
+    cue = match.cue if match.cue != "solution" else "unsolved" if clause.asked else "advice"
     if cue in _CLAIMS and (clause.asked or "condition" in clause.cues):
         return None
     if negated and cue in _DENIED:

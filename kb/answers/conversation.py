@@ -145,8 +145,6 @@ def _credits(reply: Turn, subject: Turn) -> bool:
         return False
     if reading.cues & {"credit", "besides"} or subject.speaker in reply.speech.mentions:
         return True
-    if subject.reading.result == "fails" and reading.says_how and "thanks" not in reading.cues:  # a fellow sufferer
-        return False
     if "found" in reading.cues:
         return repeated >= 2 and "thanks" in reading.cues
     if reading.substance >= FULL_ACCOUNT:

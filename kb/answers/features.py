@@ -43,7 +43,8 @@ def _gist(turn: Turn) -> list[float]:
     for reply in turn.replies:
         if reply.by_asker:
             last = reply.roles if max(reply.roles["works"], reply.roles["fails"]) > 0.2 or not last["works"] else last
-            named += reply.roles["works"] * (reply.names(turn) or reply.comment.body[:1] == ">" or echo(reply, turn) > 1)
+            is_pointed = reply.names(turn) or reply.comment.body[:1] == ">" or echo(reply, turn) > 1
+            named += reply.roles["works"] * is_pointed
         else:
             others = {role: chance + reply.roles[role] for role, chance in others.items()}
     responses = (last["works"], last["fails"], last["closing"], last["account"], named, *others.values())
@@ -58,14 +59,16 @@ def _counts(thread: Thread, turns: Sequence[Turn]) -> Iterator[list[float]]:
     """For each turn, what is counted of its content, its place and its time."""
     title, asker, closer = heard(thread.title), person(thread.author), person(thread.closed_by)
     whole = [thread.state == "open", thread.state is None or thread.kind == "discussion", is_maintainer(thread)]
-    times, opened, closed = [_hours(it.comment.created_at) for it in turns], *map(_hours, (thread.created_at, thread.closed_at))
+    times = [_hours(turn.comment.created_at) for turn in turns]
+    opened, closed = _hours(thread.created_at), _hours(thread.closed_at)
     speakers, seen, answerers = Counter(turn.speaker for turn in turns), Counter[str | None](), 0
     of_asker = [at for at, turn in enumerate(turns) if turn.by_asker]
     for at, turn in enumerate(turns):
         speech, body, time, after = turn.speech, turn.comment.body, times[at], turns[at + 1 : at + 6]
         replies, kinds = [later for later in of_asker if later > at], speech.pasted.union(speech.words)
         ends = [opened, closed, times[at - 1] if at else None, times[at + 1] if after else None, times[-1]]
-        waits = [abs(time - end) if time and end else USUAL_WAIT for end in (*ends, times[replies[0]] if replies else None)]
+        ends += [times[replies[0]] if replies else None]
+        waits = [abs(time - end) if time and end else USUAL_WAIT for end in ends]
         others = [each for each in after if each.speaker != turn.speaker]
         yield [
             *(*whole, "?" in title.words, len(turns), len(speakers), closed is None),

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from zlib import crc32
 
+from kb.answers.clauses import cues_of
 from kb.answers.words import Speech
 
 if TYPE_CHECKING:
@@ -30,10 +31,10 @@ def _number(word: str) -> int:
 
 
 def term_numbers(texts: Sequence[Speech]) -> tuple[Array, Array]:
-    """A number for each word, pair of words and opening word of the texts, and which text it is of. Each is once."""
+    """A number for each word or cue, pair of them and opening word of the texts, and which text it is of, each once."""
     import numpy as np
 
-    lists = [["^", *text.words, *sorted(text.pasted), "$"] for text in texts]
+    lists = [["^", *text.words, "$", *map(str.upper, cues_of(text)), *sorted(text.pasted), "$"] for text in texts]
     words = np.array(list(map(_number, chain.from_iterable(lists))), np.int64)
     owners = np.arange(len(lists)).repeat([len(each) for each in lists])
     is_opening = np.arange(len(words)) - owners.searchsorted(owners) <= OPENING_WORDS

@@ -97,7 +97,7 @@ def _confirms(reply: Turn, turn: Turn) -> bool:
 
 
 def _picked(thread: Thread, turns: Sequence[Turn], best: Pick, model: Model) -> Answer:
-    confidence = chance(sum(weight * sign for weight, sign in zip(model.arrays["calibration"].tolist(), best.signs, strict=True)))
+    confidence = chance(float(model.arrays["calibration"] @ best.signs))
     turn, cues = best.turn, best.turn.reading.cues
     adds_little = "credit" in cues and turn.reading.substance < FULL_ACCOUNT and not turn.reading.has_code
     if turn.by_asker and ("besides" in cues or adds_little) and turn.credits and turn.credits.reading.offers:

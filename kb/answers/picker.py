@@ -5,7 +5,7 @@ from math import copysign, exp, log, log1p
 from typing import NamedTuple
 
 from kb.answers.conversation import CONCEIVABLE, Turn, likes
-from kb.answers.reading import FULL_ACCOUNT
+from kb.answers.reading import FULL_ACCOUNT, REMARK
 
 # A wrong answer costs more trust than a missing one, so "none" wins well before it is as likely as not.
 MAX_DOUBT = 0.3
@@ -28,7 +28,8 @@ def chance(log_odds: float) -> float:
 def _stands(turn: Turn, last: Turn | None) -> bool:
     """Whether it offers something that the asker's last word does not reject. A question offers if it was the cause."""
     reading = turn.reading
-    if not (reading.offers or (turn.offer >= PLAIN_OFFER and reading.substance >= 2)):
+    is_plain = turn.offer >= PLAIN_OFFER and reading.substance >= REMARK and "notice" not in reading.cues
+    if not (reading.offers or (is_plain and reading.result != "fails")):
         return turn.probes and any(reply.by_asker and reply.credits for reply in turn.replies)
     if not last or turn.by_asker or likes(turn.comment) >= MANY_LIKES:
         return True

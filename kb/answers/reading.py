@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import groupby
 
-from kb.answers import phrases
-from kb.answers.clauses import Clause, Link, Words, clauses_of, split
+from kb.answers.clauses import Clause, Link, Words, clauses_of, cues_of, split
 from kb.answers.words import MAX_BODY_CHARS, MAX_PROSE_CHARS, REMEMBERED_COMMENTS, ends, heard, terms_in
 
 BARE_LINK_WORDS = 12  # amid more, a link that nothing introduces is an aside
@@ -22,9 +21,9 @@ FULL_ACCOUNT = 10
 HELPFUL = frozenset({"advice", "cause", "verdict", "fix", "found"})
 # A clause with one of these tells the asker nothing. After the first kind, neither does the rest of its sentence.
 STALLING = frozenset({"request", "promise", "me_too", "notice", "catch_all", "unsolved"})
-_EMPTY = STALLING | {"thanks_for", "housekeeping", "triage"}
+_EMPTY = STALLING | {"thanks_for", "housekeeping"}
 # The words of any other phrase are small talk.
-_CONTENT = (HELPFUL - {"found"}) | {"instruction", "details", "solution", "neutral", "negation", "proposal"}
+_CONTENT = (HELPFUL - {"found"}) | {"instruction", "solution", "neutral", "negation"}
 _TAGS = str.maketrans(dict.fromkeys("[]【】:：", ","))
 
 
@@ -66,8 +65,7 @@ class Reading:
 
 def cues_in(*names: str) -> set[str]:
     """The cues in titles or labels. A tag in brackets or before a colon is a clause of its own."""
-    text = ",".join(names)[:MAX_PROSE_CHARS].translate(_TAGS)
-    return {match.cue for match in phrases.find(split(heard(text)).items)}
+    return set(cues_of(heard(",".join(names)[:MAX_PROSE_CHARS].translate(_TAGS))))
 
 
 def read(body: str) -> Reading:
@@ -87,15 +85,11 @@ def _read(body: str) -> Reading:
 
 
 def _read_sentence(reading: Reading, words: Words, clauses: Iterable[Clause]) -> None:
-    stalling = supposed = False
+    stalling = False
     for clause in clauses:
-        supposed = supposed or "condition" in clause.cues
-        # "If that fails, send the log" is an offer, not a request.
-        cues = clause.cues - {"request"} if supposed and "instruction" in reading.cues | clause.cues else clause.cues
+        cues = clause.cues
         if cues & {"request", "notice", "unsolved", "catch_all"} or ("promise" in cues and "cause" not in cues):
             cues = cues - HELPFUL - {"instruction"}
-        elif "fails" in cues and "instruction" not in cues:
-            cues = cues - {"advice"}  # "Reinstalling changed nothing" advises nothing
         helps = bool(cues & HELPFUL)
         is_empty = not helps and "works" not in cues and (stalling or bool(cues & _EMPTY))
         stalling = is_empty and (stalling or bool(cues & STALLING))

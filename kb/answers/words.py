@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from operator import add
 
 from kb.ids import id_from_url
+from kb.text.normalise import fold
 from kb.text.replies import own_words
 from kb.text.speech import speech_of
 
@@ -19,7 +20,7 @@ _TOKENS = {
     # Chinese is read character by character. The class is written by exclusion, which compiles ten times faster.
     "wide": r"[^\x00-\u2e7f\u3000-\u303f\uf900-\U0010ffff]|[+👍🙏🎉]",
     "image": r"!\[[^\]\n]{0,200}\]\([^)\s]{0,500}\)|<img\b[^>]{0,500}>",
-    "mark": r"[?？!！。,，;；—]|\.(?![A-Za-z0-9])|\n(?![a-z\n])| (?:--? |(?<=[^\x00-\x7f] )(?=[^\x00-\x7f]))",
+    "mark": r"[?!。,;—]|\.(?![A-Za-z0-9])|\n(?![a-z\n])| (?:--? |(?<=[^\x00-\x7f] )(?=[^\x00-\x7f]))",
     "url": r"https?://[!#-'*-;=?-Z_a-z~]{0,500}[A-Za-z0-9/]",
     "code": r"`[^`\n]{1,300}`|--[a-z][a-z0-9_-]{1,60}",
     "quote": r"\"[^\"\n]{1,200}\"|“[^”\n]{1,200}”|「[^」\n]{1,200}」",
@@ -33,18 +34,7 @@ _TOKEN = rf"(?: (?=[A-Za-z]))?({'|'.join(_TOKENS.values())})"
 _KIND = "|".join(f"(?P<{name}>{pattern})" for name, pattern in _TOKENS.items())
 # The text of a link to a thread only repeats its address, as in "[#12 (comment)](https://...)".
 _THREAD_LINK = r"\[[^\[\]\n]{0,100}\]\((?=https?://[^)\s]{1,200}/(?:issues|discussions|pull|commit|releases)/)"
-_MARKS = dict.fromkeys([*",，;；— ", " - ", " -- "], ",") | dict.fromkeys(".。\n", ".") | {"？": "?", "！": "!"}
-
-# Traditional and simplified forms of the characters in phrases.toml, which spares loading a converter for each search.
-_PAIRS = (
-    "個个爲为麼么於于親亲僅仅們们會会傳传體体關关內内寫写決决況况減减刪删辦办動动勞劳卻却參参發发變变臺台後后嗎吗響响"
-    "圖图處处復复夠够實实對对導导將将嘗尝盡尽屬属幫帮並并應应開开錄录徵征總总執执報报換换無无舊旧時时暫暂來来棧栈樣样"
-    "檔档檢检樓楼歡欢匯汇沒没測测潰溃煩烦獻献環环現现碼码確确種种類类級级線线細细經经繞绕給给統统繼继續续編编羣群腳脚"
-    "薦荐慮虑補补裝装見见覺觉計计認认討讨議议記记許许論论設设譯译試试該该詳详誤误說说請请調调謝谢貢贡敗败貼贴蹤踪載载"
-    "較较邊边遷迁過过運运還还這这進进郵邮釋释裏里釘钉錯错長长閉闭問问間间頂顶須须題题饋馈驟骤為为裡里複复徑径據据數数"
-    "權权絡络網网驅驱幹干"
-)
-SIMPLIFIED = dict(zip(_PAIRS[::2], _PAIRS[1::2], strict=True))
+_MARKS = dict.fromkeys([*",;— ", " - ", " -- "], ",") | dict.fromkeys(".。\n", ".")
 
 
 @dataclass
@@ -83,7 +73,7 @@ def heard(body: str) -> Speech:
 @lru_cache(REMEMBERED_COMMENTS)
 def _heard(body: str) -> Speech:
     prose, pasted = speech_of(own_words(body))
-    prose = ends(prose.strip(), MAX_PROSE_CHARS).replace("\n\n", "\n\n ")
+    prose = fold(ends(prose.strip(), MAX_PROSE_CHARS)).replace("\n\n", "\n\n ")
     written = re.findall(_TOKEN, re.sub(_THREAD_LINK, "(", prose) if "](" in prose else prose)
     return Speech(written, list(map(_word, written)), pasted)
 
@@ -91,7 +81,7 @@ def _heard(body: str) -> Speech:
 @lru_cache(30_000)
 def _word(token: str) -> str:
     if token.isalpha() or token in _MARKS or len(token) == 1:
-        return _MARKS.get(token) or SIMPLIFIED.get(token) or token.lower()
+        return _MARKS.get(token) or token.lower()
     found = re.fullmatch(_KIND, token)
     kind, bare = found and found.lastgroup, token.strip("`")
     if kind == "word":
