@@ -12,6 +12,7 @@ from kb import Comment, Thread
 from kb.answers import may_have_answer
 from kb.answers.conversation import MAX_TURNS, spoken
 from kb.answers.phrases import PHRASES_FILE
+from kb.answers.words import heard
 
 ADVICE = ("helper", "Set `num_workers=0` in the loader.")
 LONG_ADVICE = (
@@ -344,6 +345,7 @@ def test_scraped_pages_show_their_advice(base, shared_data):
 
 
 def test_traditional_script_reads_as_the_phrases_are_written():
-    convert = opencc.OpenCC("s2t").convert
-    characters = set(re.findall("[\u4e00-\u9fff]", PHRASES_FILE.read_text(encoding="utf-8")))
-    assert {each for each in characters if SIMPLIFIED.get(convert(each), convert(each)) != each} == set()
+    text = "".join(re.findall("[\u4e00-\u9fff]", PHRASES_FILE.read_text(encoding="utf-8")))
+    for start in range(0, len(text), 500):
+        piece = text[start : start + 500]
+        assert heard(opencc.OpenCC("s2t").convert(piece)).words == list(piece)

@@ -4,7 +4,8 @@ import pytest
 from answer_threads import SITE, thread
 
 from kb import KbError
-from kb.answers import model, resolve
+from kb.answers import resolve
+from kb.answers.model import Model, load_arrays
 from kb.evaluation.answers import score_answers
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,14 +33,14 @@ def test_unusable_tasks_are_refused(base, tasks):
 @pytest.mark.slow
 def test_the_fit_learns_what_it_is_taught(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(ROOT / "scripts")
-    from answer_examples import dealt_threads
+    from answer_examples import written_threads
     from answer_fitting import Example, fit, save
 
-    examples = [Example(f"project{at % 3}", *each) for at, each in enumerate(dealt_threads(360))]
-    save(fit(examples[:300])[0], tmp_path / "weights.npz")
-    monkeypatch.setattr(model, "WEIGHTS_FILE", tmp_path / "weights.npz")
-    fitted = model.fitted_model.__wrapped__()
-    answers = [resolve(each.thread, {}.get, model=fitted).answer for each in examples[300:]]
-    right = [[answer.url] == each.answers for answer, each in zip(answers, examples[300:], strict=True) if answer]
-    assert len(right) > 35
+    examples = [Example(f"project{at % 3}", *each) for at, each in enumerate(written_threads())]
+    unseen, files = examples[::8], [tmp_path / "lexicon.npz", tmp_path / "network.npz"]
+    save(fit([each for at, each in enumerate(examples) if at % 8])[0], files)
+    fitted = Model(lambda: load_arrays(files))
+    answers = [resolve(each.thread, {}.get, model=fitted).answer for each in unseen]
+    right = [answer.url in each.answers for answer, each in zip(answers, unseen, strict=True) if answer]
+    assert len(right) > len(unseen) / 2
     assert sum(right) / len(right) > 0.85

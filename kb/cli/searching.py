@@ -1,5 +1,6 @@
 """`kb search`."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,6 +30,13 @@ NO_CONFIDENT_HIT = 1
 SENT_WHOLE_CHARS = 200_000  # up to here, sending a text is quicker than loading the code that cuts it
 
 
+def _ready_for(text: str, home: Home) -> AbstractContextManager[None]:
+    from kb.text.cutting import cutting_aside
+    from kb.text.language import is_chinese
+
+    return cutting_aside() if home.settings().tokenizer == "rjieba" and is_chinese(text) else nullcontext()
+
+
 def find(path: Path | None, text: str, lang: Language | None, *, live: bool | None, **options: Any) -> Hits:
     """`KnowledgeBase.search`, explained and with the examples that fit: by this home's running server, else here."""
     from kb.server.link import ask_server
@@ -46,7 +54,8 @@ def find(path: Path | None, text: str, lang: Language | None, *, live: bool | No
         if not (live or home.settings().live or base.is_empty()):
             hits = ask_server(home, text, options | ({"lang": lang} if lang == "zh" else {}))
         if hits is None:
-            hits = base.search(text, live=live, **options)
+            with _ready_for(text, home):
+                hits = base.search(text, live=live, **options)
         return with_examples(hits, home, text, options, home_is_empty=base.is_empty())
 
 

@@ -94,6 +94,10 @@ def _align(error: str, line: str) -> tuple[float, tuple[str, ...]]:
     return likeness, tuple(_conflicts(error, ours, theirs, matcher))[:_MAX_CONFLICTS] if is_aligned else ()
 
 
+def _fit(likeness: float, differences: Sequence[str]) -> tuple[bool, float]:
+    return likeness >= _ALIKE and not differences, likeness
+
+
 def _functions(frames: Sequence[str]) -> list[str]:
     return [min(frame.split() or [""], key=lambda part: bool(_SOURCE_FILE.fullmatch(part))) for frame in frames]
 
@@ -112,11 +116,13 @@ def compare_errors(ours: Brief, theirs: Brief) -> Comparison:
         return Comparison()
     words = set(_WORD.findall(ours.errors[0]))
     lines = sorted((*theirs.errors, theirs.title), key=lambda line: -len(words.intersection(_WORD.findall(line))))
-    aligned = {line: _align(ours.errors[0], line) for line in lines[:_LINES_ALIGNED]}
-    line = max(aligned, key=lambda each: (aligned[each][0] >= _ALIKE and not aligned[each][1], aligned[each][0]))
-    (likeness, differences), frames = aligned[line], 0
-    here, there = _functions(ours.frames[:_TOP_FRAMES]), _functions(theirs.frames[:_TOP_FRAMES])
-    if here and there and likeness >= _ALIGNED:
+    line, (likeness, differences), frames = lines[0], _align(ours.errors[0], lines[0]), 0
+    for other in lines[1:_LINES_ALIGNED] if likeness < 1 else ():
+        its = _align(ours.errors[0], other)
+        if _fit(*its) > _fit(likeness, differences):
+            line, (likeness, differences) = other, its
+    here, there = (_functions(each.frames[:_TOP_FRAMES]) if likeness >= _ALIGNED else [] for each in (ours, theirs))
+    if here and there:
         frames = 1 if set(here) & set(there) else -1
     if frames < 0 and needs_frames(ours.errors[0]):
         places = {"theirs": _short(there[0]), "ours": _short(here[0])}

@@ -68,7 +68,11 @@ class Snippets:
         present = [(word, weight) for word, weight in self._words if word in folded]
         scores = [sum(weight for word, weight in present if word in line) for line in folded.split("\n")]
         best = sorted(zip(scores, lines, strict=False), key=lambda pair: -pair[0])[:_FINALISTS]
-        return [self._judged(score, line) for score, line in best if score]
+        judged: list[tuple[float, str]] = []
+        for score, line in best:
+            if score * _ERROR_BONUS > max(judged, default=(0.0, ""))[0]:  # or it cannot win
+                judged.append(self._judged(score, line))
+        return judged
 
     def _judged(self, score: float, line: str) -> tuple[float, str]:
         line, severe = split_prefix(_MARKS.sub("", line))

@@ -86,10 +86,13 @@ def _simplifier() -> Any:
     return opencc.OpenCC("t2s")
 
 
+def _is_simplified(han: str) -> bool:
+    """GB 2312 has the simplified characters alone, so most text never needs the converter."""
+    return b"?" not in han.encode("gb2312", "replace")
+
+
 def _simplified(run: re.Match[str]) -> str:
-    # GB 2312 has the simplified characters alone, so most text never needs the converter.
-    is_simplified = b"?" not in run[0].encode("gb2312", "replace")
-    return run[0] if is_simplified else str(_simplifier().convert(run[0]))
+    return run[0] if _is_simplified(run[0]) else str(_simplifier().convert(run[0]))
 
 
 def plain(text: str) -> str:
@@ -100,7 +103,15 @@ def plain(text: str) -> str:
 
 def fold(text: str) -> str:
     """Full-width forms as ASCII, and traditional Chinese as simplified."""
-    return text if text.isascii() else _HAN_RUN.sub(_simplified, unicodedata.normalize("NFKC", text))
+    if text.isascii():
+        return text
+    # Line by line, since a log's long stretches of ASCII need nothing.
+    return "\n".join(line if line.isascii() else _folded(line) for line in text.split("\n"))
+
+
+def _folded(line: str) -> str:
+    line = unicodedata.normalize("NFKC", line)
+    return line if _is_simplified("".join(_HAN_RUN.findall(line))) else _HAN_RUN.sub(_simplified, line)
 
 
 def split_prefix(line: str) -> tuple[str, bool | None]:

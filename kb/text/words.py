@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kb.display.catalogue import say
 from kb.errors import InputError
+from kb.text import cutting
 from kb.text.language import HAN
 
 _LANGUAGE = r"(?:[A-Za-z]|[Cc]lang)\+\+|[CFcf]#(?!\d)"  # not "c", as which C++ and C# would be one
@@ -33,12 +34,6 @@ def _stemmer() -> Callable[[str], str]:
             return str(stemmer.stemWord(word))
 
     return stem
-
-
-def _rjieba(run: str) -> Iterable[str]:
-    import rjieba
-
-    return list(rjieba.cut(run))
 
 
 def _jieba(user_dict: Path | None) -> Cut:
@@ -86,7 +81,7 @@ class Splitter:
 
     def __init__(self, tokenizer: str = "rjieba", user_dict: Path | None = None) -> None:
         self.name = splitter_name(tokenizer, user_dict)
-        self._cut = _rjieba if tokenizer == "rjieba" else _jieba(user_dict)
+        self._cut = cutting.cut if tokenizer == "rjieba" else _jieba(user_dict)
         self._split_run = lru_cache(_CACHED_RUNS)(self._split_run_afresh)
 
     def _split_run_afresh(self, run: str) -> tuple[list[str], list[str]]:
