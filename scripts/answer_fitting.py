@@ -18,7 +18,6 @@ from kb.answers.words import heard
 
 FOLDS = 5
 FORUM, WRITTEN, DEALT = "titanium", "written", "dealt"
-FORUM_SHARE = 0.7  # of its threads in each epoch: they outnumber all others, and its habits are not a tracker's
 LETTERS = "FAESWNQMPDC"  # in the labels, for the model's ROLES
 FREEDOM = dict.fromkeys(SCORES, 4) | {"answers": 2, "accepted": 2, "settled": 0.7}  # how freely each score is fitted
 # A term must be this common. An English one must occur in several projects, so that no product's names are learned.
@@ -38,6 +37,7 @@ class Example:
     answers: list[str]
     confirmed_by: str | None = None  # "" when the asker confirms nothing; None when that was not labelled
     roles: dict[str, str] = field(default_factory=dict)  # each comment's letters, by its address
+    share: float = 1  # how often the network sees it in each epoch
 
     def __post_init__(self):
         self.comments = spoken(self.thread)
@@ -136,10 +136,8 @@ def fit_network(examples, rows, seed):
     shapes = [(len(mean), HIDDEN), HIDDEN, (HIDDEN, 3), 3]
     layers = [random.normal(0, 0.05, shape).astype("f") for shape in shapes]
     speeds, sizes = [0 * layer for layer in layers], [0 * layer for layer in layers]
-    shares = np.array([FORUM_SHARE if each.project == FORUM else 1 for each in examples])
-    order = np.concatenate(
-        [random.permutation(np.flatnonzero(random.random(len(rows)) < shares)) for _ in range(EPOCHS)]
-    )
+    times = (np.array([each.share for each in examples]) + random.random((EPOCHS, len(rows)))).astype(int)
+    order = np.concatenate([random.permutation(np.arange(len(rows)).repeat(each)) for each in times])
     batches = np.array_split(order, len(order) // BATCH)
     for step, batch in enumerate(batches, 1):
         inputs, target = np.vstack([rows[at] for at in batch]), np.vstack([targets[at] for at in batch])
@@ -165,7 +163,7 @@ def fit_network(examples, rows, seed):
 def _calibration(examples, turns, judged):
     signs, right = [], []
     for each, its, said in zip(examples, turns, judged, strict=True):
-        if each.project not in (FORUM, DEALT) and (best := best_of(its, said, max_doubt=0.5)):
+        if each.project != DEALT and each.share == 1 and (best := best_of(its, said, max_doubt=0.5)):
             signs.append(best.signs)
             right.append(best.turn.comment.url in each.answers)
     return LogisticRegression(fit_intercept=False).fit(signs, right).coef_[0]

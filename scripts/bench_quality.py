@@ -1,17 +1,20 @@
 """Score kb's ranking and grades, each project with weights that were fitted without it.
 
-    python scripts/bench_quality.py DATA HOMES
+    python scripts/bench_quality.py DATA HOMES [--float32]
 
-Tasks go through the search that users call. bench_stock.py scores the stock retrievers on them.
+Tasks go through the search that users call. bench_stock.py scores the stock retrievers on them. --float32 shows
+what 8 bits cost: it builds other homes with the model at full precision, in HOMES/float32, and scores their ranking.
 """
 
 import json
+import os
 import statistics
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
+from pathlib import Path
 
 from benchmark_homes import arguments, remember_query_vectors
 from fit_ranking import PAIRS, collect
@@ -119,11 +122,25 @@ class Bench:
             row(f"of {len(tasks)} right and confident Paddle queries, still so when {label}", share(kept))
 
 
+def use_float32(homes: Path) -> None:
+    """Export the model as any other would be, and keep these homes from sharing the encoder of others."""
+    homes.mkdir(parents=True, exist_ok=True)
+    os.environ["HF_ASSETS_CACHE"] = str(homes / "assets")
+    from kb.encoding import modernbert
+
+    modernbert.is_supported = lambda model: False
+
+
 def main() -> None:
-    options = arguments(__doc__).parse_args()
+    parser = arguments(__doc__)
+    parser.add_argument("--float32", action="store_true")
+    options = parser.parse_args()
+    if options.float32:
+        options.homes /= "float32"
+        use_float32(options.homes)
     remember_query_vectors(options.homes)
     bench = Bench(Sources(options.data, options.homes))
-    for part in (bench.foreign, bench.pairs, bench.disguised, bench.ranking):
+    for part in (bench.ranking,) if options.float32 else (bench.foreign, bench.pairs, bench.disguised, bench.ranking):
         part()
 
 

@@ -3,7 +3,8 @@
     python scripts/fit_answers.py DATA [--write] [--left-out]
 
 DATA holds corpora/PROJECT.jsonl.gz and tasks/PROJECT-answers.jsonl. The fit uses the labels in answer_labels/, the
-model-written threads of answer_examples.py, and four fifths of the Q&A site's task. All other tasks are only scored.
+model-written threads of answer_examples.py, and the answers that people chose: four fifths of the Q&A site's task, and
+the task of discussions, which is therefore scored by cross-validation. All other tasks are only scored.
 --write replaces the weights in kb/answers. --left-out also fits without each project in turn.
 """
 
@@ -27,6 +28,9 @@ from kb.answers.model import WEIGHTS_FILES
 
 LABELS = Path(__file__).with_name("answer_labels")
 DEALT_THREADS = 1_200
+DISCUSSIONS = "payload"
+FORUM_SHARE = 0.7  # its threads outnumber all others, and its habits are not a tracker's
+DISCUSSIONS_SHARE = 3  # they are few, and the only GitHub threads whose answer people chose
 BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)  # of confidence
 
 
@@ -69,11 +73,18 @@ def load(data):
             url = row["id"]
             if project == FORUM and zlib.crc32(url.encode()) % 5:  # its askers' choice counts, and our roles
                 roles = labelled(threads[url], labels.pop(url))[2] if url in labels else {}
-                fitted.append(Example(project, threads[url], row["answers"], None, roles))
+                fitted.append(Example(project, threads[url], row["answers"], None, roles, FORUM_SHARE))
+            elif project == DISCUSSIONS:
+                scored.append(Example(project, threads[url], row["answers"], share=DISCUSSIONS_SHARE))
+                fitted.append(scored[-1])
             else:
                 scored.append(Example(project, threads[url], row["answers"]))
         fitted += [Example(project, threads[url], *labelled(threads[url], row)) for url, row in labels.items()]
     return fitted, scored
+
+
+def our_labels(examples):
+    return [each for each in examples if each.project not in (WRITTEN, DEALT) and each.share == 1]
 
 
 def answers_of(examples, model_of):
@@ -96,7 +107,7 @@ def report(heading, results):
     for project, its in sorted(groups.items()):
         right, given = [is_right(*each) for each in its], [bool(answer) for each, answer in its if not each.answers]
         print(f"  {project:9} right {share(right):14} given an answer though it has none {share(given)}")
-    shown = [(each, answer) for each, answer in results if answer and each.project not in (FORUM, "payload")]
+    shown = [(each, answer) for each, answer in results if answer and each.project not in (FORUM, DISCUSSIONS)]
     for kind in ("confirmed", "inferred"):
         print(f"  {kind:9} right {share([is_right(*each) for each in shown if each[1].kind == kind])}")
     claims = [each.confirmed_by for each, answer in shown if answer.kind == "confirmed"]
@@ -111,10 +122,23 @@ def report_left_out(fitted, scored):
     labels, tasks = [], []
     for project in sorted({each.project for each in fitted} - {WRITTEN, DEALT}):
         model, _ = fit([each for each in fitted if each.project != project])
-        for results, examples in ((labels, fitted if project != FORUM else []), (tasks, scored)):
+        for results, examples in ((labels, our_labels(fitted)), (tasks, scored)):
             results += answers_of([each for each in examples if each.project == project], lambda _, its=model: its)
     report("Our labels, each project left out", labels)
     report("Tasks, each project left out", tasks)
+
+
+def report_time(examples, model):
+    """The caches of comments are too small to help, since each thread comes round again only after all others."""
+    print("\nMilliseconds a thread")
+    took = defaultdict(list)
+    for each in examples:
+        start = time.perf_counter()
+        resolve(each.thread, lambda ref: None, model=model)
+        for name in (each.project, "all"):
+            took[name].append(1000 * (time.perf_counter() - start))
+    for name, its in sorted(took.items()):
+        print(f"  {name:9} {sum(its) / len(its):.1f}")
 
 
 def main():
@@ -130,11 +154,9 @@ def main():
     model, of_folds = fit(fitted)
     if arguments.write:
         save(model, WEIGHTS_FILES)
-    labelled = [each for each in fitted if each.project not in (FORUM, WRITTEN, DEALT)]
-    report("Our labels, cross-validated", answers_of(labelled, lambda each: of_folds[each.fold]))
-    start = time.process_time()
-    report("Tasks", answers_of(scored, lambda _: model))
-    print(f"  {(time.process_time() - start) / len(scored) * 1000:.1f} ms of CPU time a thread")
+    report("Our labels, cross-validated", answers_of(our_labels(fitted), lambda each: of_folds[each.fold]))
+    report("Tasks", answers_of(scored, lambda each: of_folds[each.fold] if each.project == DISCUSSIONS else model))
+    report_time(scored, model)
     if arguments.left_out:
         report_left_out(fitted, scored)
 

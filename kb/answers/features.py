@@ -52,7 +52,7 @@ def _gist(turn: Turn) -> list[float]:
 
 
 def _hours(time: datetime | None) -> float | None:
-    return time and time.timestamp() / 3600
+    return time.timestamp() / 3600 if time else None
 
 
 def _counts(thread: Thread, turns: Sequence[Turn]) -> Iterator[list[float]]:

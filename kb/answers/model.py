@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,17 +25,12 @@ OPENING_WORDS = 12  # how a comment begins tells most, so these count a second t
 SHORTEST = 5.0  # added to a comment's squared length, so that one word alone is not loud
 
 
-@lru_cache(30_000)
-def _number(word: str) -> int:
-    return crc32(word.encode(errors="replace"))
-
-
 def term_numbers(texts: Sequence[Speech]) -> tuple[Array, Array]:
     """A number for each word or cue, pair of them and opening word of the texts, and which text it is of, each once."""
     import numpy as np
 
     lists = [["^", *text.words, "$", *map(str.upper, cues_of(text)), *sorted(text.pasted), "$"] for text in texts]
-    words = np.array(list(map(_number, chain.from_iterable(lists))), np.int64)
+    words = np.fromiter(map(crc32, "\0".join(chain.from_iterable(lists)).encode().split(b"\0")), np.int64)
     owners = np.arange(len(lists)).repeat([len(each) for each in lists])
     is_opening = np.arange(len(words)) - owners.searchsorted(owners) <= OPENING_WORDS
     terms = np.concatenate([words, words[:-1] * 1_000_003 + words[1:], words[is_opening] + 1]) & 0xFFFFFFFF

@@ -50,7 +50,7 @@ def _add(tree: _Tree, other: _Tree) -> _Tree:
     """Give `tree` the phrases of `other`. The nodes below it are shared, so those are copied before they change."""
     for word, theirs in other.items():
         if (ours := tree.setdefault(word, theirs)) is not theirs:
-            tree[word] = tuple(dict.fromkeys(ours + theirs)) if word == _CUE else _add(dict(ours), theirs)
+            tree[word] = tuple(dict.fromkeys(ours + theirs)) if word == _CUE else _add(dict(tree[word]), theirs)
     return tree
 
 
