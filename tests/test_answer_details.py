@@ -171,3 +171,13 @@ def test_a_correction_comes_before_every_mark_and_pointer():
     assert outcome(thread(*comments, correction=chosen), original).answer.url == f"{SITE}/issues/1#issuecomment-2"
     without = thread(*comments, correction=Correction(kind="none"))
     assert (outcome(without, original).answer, may_have_answer(without)) == (None, False)
+
+
+def test_advice_that_led_nowhere_gives_way_to_the_askers_account():
+    comments = [
+        ("helper", "Could you try running `tool sync --all` first?"),
+        ("asker", "tool sync --all\n\n-bash: tool: No such file or directory"),
+        ("asker", "I unpacked the archive afresh and it works. Thanks @helper"),
+    ]
+    answer = outcome(thread(*comments)).answer
+    assert (answer.body, answer.follow_up) == (comments[2][1], None)

@@ -30,8 +30,7 @@ _BOT_NAME = re.compile(
     r"|coderabbitai|copilot|codecov|renovate|mergify|vercel|netlify|linear|claude|cursor|sentry-io|bors|greptile-apps"
     r"|gemini-code-assist|devin-ai-integration|chatgpt-codex-connector|copilot-swe-agent|lock|no-response|welcome)$"
 )
-_LIKES = ("+1", "heart", "hooray", "rocket")
-_DISLIKES = ("-1", "confused")
+_LIKES, _DISLIKES = ("+1", "heart", "hooray", "rocket"), ("-1", "confused")
 
 
 @dataclass(eq=False)
@@ -143,7 +142,7 @@ def _credits(reply: Turn, subject: Turn) -> bool:
     reading, repeated = reply.reading, echo(reply, subject)
     if "by_itself" in reading.cues or not (subject.reading.offers or subject.probes or subject.reading.links):
         return False
-    if reading.cues & {"credit", "besides"} or subject.speaker in reply.speech.mentions:
+    if reading.cues & {"credit", "besides"} or (subject.speaker in reply.speech.mentions and len(subject.replies) < 2):
         return True
     if "found" in reading.cues:
         return repeated >= 2 and "thanks" in reading.cues

@@ -26,7 +26,7 @@ SHORTEST = 5.0  # added to a comment's squared length, so that one word alone is
 
 
 def term_numbers(texts: Sequence[Speech]) -> tuple[Array, Array]:
-    """A number for each word or cue, pair of them and opening word of the texts, and which text it is of, each once."""
+    """A number for each distinct word, cue, pair and opening word of the texts, and which text it is of."""
     import numpy as np
 
     lists = [["^", *text.words, "$", *map(str.upper, cues_of(text)), *sorted(text.pasted), "$"] for text in texts]

@@ -11,12 +11,12 @@ from kb.answers.reading import FULL_ACCOUNT, REMARK
 MAX_DOUBT = 0.3
 PER_LIKE = 1.2  # log-odds for the logarithm of their number; set, since hardly any labelled thread has reactions
 MANY_LIKES = 3  # so many readers outweigh an asker for whom it did not work
+CLOSE = 1.0  # log-odds within which two comments are about as likely
 PLAIN_OFFER = 0.6  # from this chance on, the lexicon's word is taken that a comment offers something
 
 
 class Pick(NamedTuple):
     turn: Turn
-    doubt: float  # the chance that no comment is the answer
     signs: tuple[float, ...]  # what its confidence is calibrated from
     confirmed: float  # the chance that the asker confirms it
 
@@ -43,6 +43,12 @@ def _stands(turn: Turn, last: Turn | None) -> bool:
     return True
 
 
+def _outlasted(turn: Turn, last: Turn) -> bool:
+    """Whether the asker answered it without success, and in the end told how it was solved."""
+    results = {reply.result for reply in turn.replies if reply.by_asker and reply is not last}
+    return bool(results) and "works" not in results and last.result == "works" and last.reading.says_how
+
+
 def best_of(turns: Sequence[Turn], judged: Sequence[Sequence[float]], max_doubt: float = MAX_DOUBT) -> Pick | None:
     """The likeliest answer, given what the network says of each turn."""
     choices = {}
@@ -57,7 +63,9 @@ def best_of(turns: Sequence[Turn], judged: Sequence[Sequence[float]], max_doubt:
         total = 1 + sum(exp(odds) for odds, _, _ in choices.values())
         if 1 / total > max_doubt:
             break
+        if last and last in choices and choices[last][0] > choices[best][0] - CLOSE and _outlasted(best, last):
+            continue
         odds, alone, confirmed = choices.pop(best)
         if _stands(best, last if reports else None):
-            return Pick(best, 1 / total, (1, alone, odds - log(total), log(total)), chance(confirmed))
+            return Pick(best, (1, alone, odds - log(total), log(total)), chance(confirmed))
     return None
