@@ -31,6 +31,12 @@ PLOTS = [
     "advice account*!",
     "advice request account*!",
     "bystander account*!",
+    "advice report aside*!",
+    "advice report aside*!",
+    "advice fails aside*!",
+    "advice* report works!",
+    "advice* report names!",
+    "advice* report names!",
     "advice fails account*!",
     "bystander request account*!",
     "advice* besides!",
@@ -44,7 +50,7 @@ PLOTS = [
     "request bystander",
 ]
 TITLES = {"en": ["Build fails", "Crash on start", "Cannot connect after update"], "zh": ["构建失败", "启动时崩溃"]}
-_OF_ASKER = ("works", "names", "mention", "quote", "fails", "account", "vague", "besides", "cause")
+_OF_ASKER = ("works", "names", "mention", "quote", "fails", "account", "vague", "besides", "cause", "report", "aside")
 _COMMENT = re.compile(r"([A-Z]+)([*+!]*) (\w+): (.*)")
 
 
@@ -86,6 +92,8 @@ def _thread(deal, lines, title, url):
             body = body.format(name)
         elif role == "mention":
             body = f"@{answer.author} {body}"
+        elif role == "aside" and deal.random() < 0.5:
+            body = f"{body} @{comments[-2].author}"
         elif role == "quote":
             body = f"> {answer.body.splitlines()[0]}\n\n{body}"
         elif role == "fixed":

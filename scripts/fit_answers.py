@@ -27,7 +27,7 @@ from kb.answers import resolve
 from kb.answers.model import WEIGHTS_FILES
 
 LABELS = Path(__file__).with_name("answer_labels")
-DEALT_THREADS = 1_200
+DEALT_THREADS = 1_400
 DISCUSSIONS = "payload"
 FORUM_SHARE = 0.7  # its threads outnumber all others, and its habits are not a tracker's
 DISCUSSIONS_SHARE = 3  # they are few, and the only GitHub threads whose answer people chose

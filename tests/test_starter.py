@@ -3,6 +3,8 @@ import pytest
 from kb import starter
 from kb.answers import resolve
 from kb.starter.fitting import fitting
+from kb.starter.hits import hits_of
+from kb.starter.searching import starter_base
 from kb.text.language import is_chinese
 
 
@@ -36,3 +38,24 @@ def test_each_shows_its_fix_and_claims_no_source_or_person():
 )
 def test_an_example_fits_its_own_error_and_not_one_that_only_sounds_like_it(text, is_error, expected):
     assert fitting(text, text if is_error else None) == expected
+
+
+def test_an_example_beside_real_hits_is_what_its_own_home_shows():
+    ids = {thread.id for thread in starter.threads()}
+    hits = hits_of(ids, None)
+    assert {hit.id for hit in hits} == ids
+    with starter_base(indexed=False) as base:
+        for hit in hits:
+            answer = base.get(hit.id).answer
+            assert (hit.answer.body, hit.answer.kind, hit.answer.evidence) == (
+                answer.body,
+                answer.kind,
+                answer.evidence,
+            )
+            assert not hit.confident
+
+
+def test_an_example_with_another_library_is_left_out():
+    line = "ImportError: {}: cannot open shared object file: No such file or directory"
+    assert hits_of({"starter/libgl-missing"}, line.format("libGL.so.1"))
+    assert not hits_of({"starter/libgl-missing"}, line.format("libcudnn.so.8"))

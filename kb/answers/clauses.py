@@ -87,12 +87,10 @@ def clauses_of(words: Words) -> Iterator[Clause]:
         while waiting and waiting[-1].start < span.end:
             matches.append(waiting.pop())
         asked = span.sentence in questions or span.mark == "?" or any(match.cue == "question" for match in matches)
-        clause = Clause(span, matches, asked)
-        _interpret(clause, words)
-        yield clause
+        yield _interpreted(Clause(span, matches, asked), words)
 
 
-def _interpret(clause: Clause, words: Words) -> None:
+def _interpreted(clause: Clause, words: Words) -> Clause:
     negated_until = -1
     for match in clause.matches:
         meant = _meaning(clause, words, match, negated=match.start <= negated_until)
@@ -106,6 +104,7 @@ def _interpret(clause: Clause, words: Words) -> None:
         if cue in _REPORTS:
             clause.reports.append(_REPORTS[cue])
         clause.cues |= {cue, meant.cue}
+    return clause
 
 
 def _meaning(clause: Clause, words: Words, match: Match, negated: bool) -> Match | None:

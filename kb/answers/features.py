@@ -17,7 +17,8 @@ AT_CLOSING = 0.1  # hours
 FLOOR = -5.0  # log-odds; a comment that is not there scores this
 
 _KINDS = ("<code>", "<url>", "<ref>", "<pr>", "<commit>", "<version>", "?", "<block>", "<log>")
-_OF_ASKER = [SCORES.index(name) for name in ("answers", "account", "works", "fails", "me_too", "closing")]
+_VERDICTS = ("works", "fails", "closing", "account")
+_OF_ASKER = [SCORES.index(name) for name in ("answers", "me_too", *_VERDICTS)]
 
 
 def rows_of(thread: Thread, turns: Sequence[Turn], scores: Array) -> Array:
@@ -47,8 +48,8 @@ def _gist(turn: Turn) -> list[float]:
             named += reply.roles["works"] * is_pointed
         else:
             others = {role: chance + reply.roles[role] for role, chance in others.items()}
-    responses = (last["works"], last["fails"], last["closing"], last["account"], named, *others.values())
-    return [turn.by_asker, len(turn.speech.words) ** 0.3, 2 * turn.offer, *(2 * min(1, each) for each in responses)]
+    told = [2 * min(1, it) for it in (*map(last.__getitem__, _VERDICTS), named, *others.values())]
+    return [turn.by_asker, len(turn.speech.words) ** 0.3, 2 * turn.offer, min(len(turn.terms), 4) / 2, *told]
 
 
 def _hours(time: datetime | None) -> float | None:

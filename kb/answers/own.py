@@ -11,7 +11,7 @@ from kb.answers.details import fix_at, fixed_in
 from kb.answers.model import Model
 from kb.answers.opening import edited_fix
 from kb.answers.picker import Pick, best_of, chance
-from kb.answers.reading import FULL_ACCOUNT
+from kb.answers.reading import FULL_ACCOUNT, REMARK
 from kb.display.catalogue import say
 from kb.results import Answer
 from kb.text.replies import own_words
@@ -91,8 +91,8 @@ def _follow_up(comment: Comment, turns: Sequence[Turn]) -> str | None:
 
 def _confirms(reply: Turn, turn: Turn) -> bool:
     """Whether the comment says how, and the success is plainly owed to it."""
-    said = reply.reading
-    is_plain = "request" not in turn.reading.cues and (said.substance < OWN_WAY or echo(reply, turn) > 2)
+    said, own_way = reply.reading, OWN_WAY if reply is next(it for it in turn.replies if it.by_asker) else REMARK
+    is_plain = "request" not in turn.reading.cues and (said.substance < own_way or echo(reply, turn) > 2)
     return bool((turn.reading.helpful or turn.reading.has_code) and (is_plain or said.cues & {"credit", "besides"}))
 
 
