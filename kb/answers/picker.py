@@ -8,10 +8,10 @@ from kb.answers.conversation import CONCEIVABLE, Turn, likes
 from kb.answers.reading import FULL_ACCOUNT, REMARK
 
 # A wrong answer costs more trust than a missing one, so "none" wins well before it is as likely as not.
-MAX_DOUBT = 0.3
+MAX_DOUBT = 0.25
 PER_LIKE = 1.2  # log-odds for the logarithm of their number; set, since hardly any labelled thread has reactions
 MANY_LIKES = 3  # so many readers outweigh an asker for whom it did not work
-CLOSE = 1.0  # log-odds within which two comments are about as likely
+CLOSE = 1.5  # log-odds within which two comments are about as likely
 PLAIN_OFFER = 0.6  # from this chance on, the lexicon's word is taken that a comment offers something
 
 
