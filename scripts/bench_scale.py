@@ -21,7 +21,7 @@ from pathlib import Path
 
 import numpy as np
 from benchmark_homes import arguments, load_tasks, open_home
-from measuring import latencies, row, run_process, seconds
+from measuring import TURNS, latencies, row, run_process, seconds
 
 from kb import KnowledgeBase, Thread
 from kb.home import Home
@@ -125,16 +125,21 @@ def search(homes: Path, queries: list[str]) -> None:
         print(json.dumps([first, *figures, int(private) / 1024]))
 
 
-def measure(options: argparse.Namespace, manifest: Manifest, queries: list[str]) -> None:
+def time_searches(options: argparse.Namespace, manifest: Manifest) -> list[float]:
+    manifest.publish(Home(options.homes / "scale"))
+    run = run_process([sys.executable, __file__, options.data, options.homes, "--search", "--every", options.every])
+    return [*json.loads(run.output), run.megabytes]
+
+
+def report(options: argparse.Namespace, manifest: Manifest, figures: Array, queries: list[str]) -> None:
     home, name = Home(options.homes / "scale"), f"{manifest.threads:,}"
     manifest.publish(home)
-    run = run_process([sys.executable, __file__, options.data, options.homes, "--search", "--every", options.every])
-    first, median, p95, private = json.loads(run.output)
+    first, median, p95, private, mapped = figures
     size = sum(file.stat().st_size for part in manifest.parts() for file in files_of(Parts(home.index).path(part)))
     row(name, "index on disk", f"{size / 1e9:.2f} GB")
     row(name, "first search, with opening", f"{first:.2f} s")
     row(name, "warm search, median / p95", f"{median:.0f} / {p95:.0f} ms")
-    row(name, "memory: own, and with mapped files", f"{private:,.0f} MB, {run.megabytes:,.0f} MB")
+    row(name, "memory: own, and with mapped files", f"{private:,.0f} MB, {mapped:,.0f} MB")
     with opened(options.homes) as base:
         shares = recalls(base, queries[::RECALL_EVERY])
     row(name, f"recall@10 under filters that pass {FILTERS}", ", ".join(f"{share:.3f}" for share in shares))
@@ -154,14 +159,18 @@ def main() -> None:
         return
     with open_home(options.data, options.homes, "paddle") as paddle:
         maker = Maker(paddle, Home(options.homes / "scale"))
+    manifests = []
     for threads in options.threads:
         manifest = maker.keywords_and_vectors(threads)
         start = time.perf_counter()
         manifest = replace(manifest, neighbours=neighbours_part(maker.parts, manifest.vectors, "cpu"))
         if manifest.neighbours:
             row(f"{manifest.threads:,}", "FAISS build, unless reused", f"{time.perf_counter() - start:.0f} s")
-        if not options.build_only:
-            measure(options, manifest, queries)
+        manifests.append(manifest)
+    if not options.build_only:
+        turns = [[time_searches(options, manifest) for manifest in manifests] for _ in range(TURNS)]
+        for manifest, figures in zip(manifests, np.median(turns, axis=0), strict=True):
+            report(options, manifest, figures, queries)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ import loky
 import numpy as np
 import peers
 from benchmark_homes import arguments, embedded_threads, load_tasks, open_home, raw_text
-from measuring import KB, environment, row, run_process, seconds
+from measuring import KB, TURNS, environment, row, run_process, seconds
 
 from kb import KnowledgeBase, Thread
 from kb.encoding.encoder import GRAPH
@@ -36,7 +36,6 @@ from kb.indexing.rows import report_of
 
 ROOT, RELEASE, MODEL = Path(__file__).resolve().parents[1], "7f412e7", Settings().model
 QUERIES = {"English": "RuntimeError: CUDA out of memory", "Chinese": "训练的时候显存不足，程序直接退出"}
-COLD_RUNS = 5
 STOCK_EVERY = 12  # the stock stack gets this share of the queries and of the build's sample
 LAYERS = 12  # of the default model; the last does next to nothing, since it works on the first token only
 
@@ -83,7 +82,7 @@ class Bench:
         """The systems take turns, and the first turn only fills the page cache."""
         turns = [
             [run_process([*KB, *command, "--home", self.homes[each]], PYTHONPATH=self.code[each]) for each in systems]
-            for _ in range(1 + COLD_RUNS)
+            for _ in range(1 + TURNS)
         ]
         for system, runs in zip(systems, zip(*turns[1:], strict=True), strict=True):
             took, peak = statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs)
@@ -109,8 +108,9 @@ class Bench:
     def warm(self) -> None:
         """And the stock stack's build, while it has the model loaded."""
         queries = [task.request.text for task in load_tasks(self.options.data, "paddle")][:: self.options.every]
-        for system, home in self.homes.items():
-            median, p95 = self._step(system, "warm", home, self._file("queries", queries))
+        file = self._file("queries", queries)
+        turns = [[self._step(system, "warm", home, file) for system, home in self.homes.items()] for _ in range(TURNS)]
+        for system, (median, p95) in zip(self.homes, np.median(turns, axis=0), strict=True):
             row("warm search, median / p95", system, f"{median:.0f} / {p95:.0f} ms")
         texts = [raw_text(thread) for thread in self.sample[::STOCK_EVERY]]
         inputs = self._file("queries", queries[:: STOCK_EVERY // self.options.every]), self._file("texts", texts)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 KB = [sys.executable, "-P", "-m", "kb"]  # -P: the kb of PYTHONPATH or the install, never that of the working folder
+TURNS = 5  # a shared machine's speed drifts, so what is compared takes turns, and the median turn counts
 # These would slow one system more than another.
 _UNSET = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONDONTWRITEBYTECODE", "KB_NO_VECTORS")
 
