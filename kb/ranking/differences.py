@@ -86,6 +86,8 @@ def _align(error: str, line: str) -> tuple[float, tuple[str, ...]]:
     our_keys, their_keys = [token.key for token in ours], [token.key for token in theirs]
     if not set(our_keys) & set(their_keys) - {""}:
         return 0.0, ()
+    if our_keys == their_keys:
+        return 1.0, ()
     matcher = SequenceMatcher(None, our_keys, their_keys, autojunk=False)
     shorter, longer = sorted((len(ours), len(theirs)))
     # Mostly the share of the shorter line, since either may have been cut or may carry a heading.

@@ -1,7 +1,7 @@
 """The words of an error line, each with its role: what identifies the error, and what varies between its runs."""
 
 import re
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -45,7 +45,7 @@ _BEFORE_PLACE = re.compile(
 _CLAUSE_END = re.compile(r"\. |[,;(]|$")
 
 
-class Role(Enum):
+class Role(IntEnum):
     WORD = auto()
     VARIES = auto()  # sizes, paths, ids
     CODE = auto()
@@ -101,22 +101,20 @@ def _role(text: str, lead: str, rest: str) -> Role:
     return Role.REASON if ": " in lead and _is_reason(lead, text + rest) else Role.WORD
 
 
-def _key(text: str, role: Role) -> str:
+@lru_cache(8192)
+def _token(text: str, role: Role) -> Token:
     """An exception goes by its last name, and numbered layers or temporaries by their stem."""
     if role is Role.EXCEPTION:
-        return text.rpartition(".")[2].lower()
+        return Token(text, role, text.rpartition(".")[2].lower())
     if role is Role.NAME:
-        return _COUNTER.sub("", text).lower()
-    return "" if role is Role.VARIES else text.lower()
+        return Token(text, role, _COUNTER.sub("", text).lower())
+    return Token(text, role, "" if role is Role.VARIES else text.lower())
 
 
 @lru_cache(4096)
 def tokens_of(line: str) -> tuple[Token, ...]:
-    tokens = []
-    for found in islice(_TOKEN.finditer(line), _MAX_TOKENS):
-        role = _role(found[0], line[: found.start()], line[found.end() :])
-        tokens.append(Token(found[0], role, _key(found[0], role)))
-    return tuple(tokens)
+    found = islice(_TOKEN.finditer(line), _MAX_TOKENS)
+    return tuple([_token(each[0], _role(each[0], line[: each.start()], line[each.end() :])) for each in found])
 
 
 def is_generic(error: str) -> bool:

@@ -8,7 +8,6 @@ from kb.store.arrays import Array
 
 _PAIR_WEIGHT = 0.5
 _SMOOTHING = 0.3  # about one fairly rare word: keeps a match of next to nothing from counting as complete
-_ALL_FIELDS = np.arange(256)
 _SIEVE = 1 << 16
 
 
@@ -21,6 +20,8 @@ class Overlap:
         self._fields, self._kinds, self._idf = query.fields, query.terms >> KIND_SHIFT, index.idf(query.terms)
         self._is_word = (self._kinds == Kind.WORD) | (self._kinds == Kind.CHARACTER)
         self._frequencies = index.frequencies(query.terms)
+        pairs = _PAIR_WEIGHT * (self._kinds == Kind.PAIR)
+        self._term_weights = [self._idf**2 * (self._is_word + with_pairs * pairs) for with_pairs in (False, True)]
 
         # Most of the candidates' terms are not the query's; a table of low bits discards them before the search.
         sieve = np.zeros(_SIEVE, bool)
@@ -36,12 +37,15 @@ class Overlap:
             self._found[:, word] |= self._found[:, [character]]
 
         words = np.flatnonzero(held.terms >> KIND_SHIFT == Kind.WORD)
-        cells = owners[words] * 256 + held.fields[words]
-        self._mass = np.bincount(cells, index.idf(held.terms[words]) ** 2, len(rows) * 256).reshape(-1, 256)
+        fields = held.fields.take(words)
+        is_used = np.bincount(fields, minlength=256) > 0  # few of the sets of fields occur
+        self._sets = np.flatnonzero(is_used)
+        cells = owners.take(words) * len(self._sets) + (is_used.cumsum() - 1).take(fields)
+        masses = np.bincount(cells, index.idf(held.terms.take(words)) ** 2, len(rows) * len(self._sets))
+        self._mass = masses.reshape(len(rows), len(self._sets))
 
     def _weights(self, fields: int, pairs: bool = False) -> Array:
-        by_kind = self._is_word + pairs * _PAIR_WEIGHT * (self._kinds == Kind.PAIR)
-        return np.asarray(self._idf**2 * by_kind * (self._fields & fields > 0))
+        return np.asarray(self._term_weights[pairs] * (self._fields & fields > 0))
 
     def _shared(self, weights: Array, theirs: int) -> Array:
         used = np.flatnonzero(weights)
@@ -59,7 +63,7 @@ class Overlap:
         return int(np.count_nonzero((self._kinds == Kind.PAIR) & (self._fields & fields > 0)))
 
     def mass(self, fields: int) -> Array:
-        return np.asarray(np.einsum("cf,f->c", self._mass, 1.0 * (_ALL_FIELDS & fields > 0)))
+        return np.asarray(np.einsum("cf,f->c", self._mass, 1.0 * (self._sets & fields > 0)))
 
     def coverage(self, ours: int, theirs: int, *, pairs: bool = False, smoothing: float = _SMOOTHING) -> Array:
         """How much of the query's fields `ours` stands in the candidate's fields `theirs`."""
