@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _UNSEEN_THREADS = 50  # so that a word is not common just because a home holds only threads about it
 _PROBE_WEIGHT = 16  # how many threads the probe texts count for in the mean vector
-_SCAN_UP_TO_ROWS = 12_000  # under a filter this narrow, scanning the allowed rows is cheaper than FAISS, and exact
+_SCAN_UP_TO_ROWS = 12_000  # under a filter this narrow, scanning the allowed rows is cheaper than FAISS, and surer
 _SPARE_ROWS = 16  # for those that 8-bit codes put just behind the cut
 
 
