@@ -5,6 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kb.display.catalogue import say
 from kb.ranking.scorer import Weights
 from kb.results import Note
@@ -28,8 +30,7 @@ def fingerprint(probes: Array | None) -> list[float]:
 
 def _is_for(values: dict[str, Any], encoder: list[float]) -> bool:
     fitted_for = values.get("encoder", [])
-    gaps = [abs(theirs - ours) for theirs, ours in zip(fitted_for, encoder, strict=False)]
-    return len(fitted_for) == len(encoder) and all(gap <= _TOLERANCE for gap in gaps)
+    return len(fitted_for) == len(encoder) and np.allclose(fitted_for, encoder, rtol=0, atol=_TOLERANCE)
 
 
 @cache
