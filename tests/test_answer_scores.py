@@ -42,5 +42,5 @@ def test_the_fit_learns_what_it_is_taught(monkeypatch, tmp_path):
     fitted = Model(lambda: load_arrays(files))
     answers = [resolve(each.thread, {}.get, model=fitted).answer for each in unseen]
     right = [answer.url in each.answers for answer, each in zip(answers, unseen, strict=True) if answer]
-    assert len(right) > len(unseen) / 2
+    assert len(right) / len(unseen) > 0.6
     assert sum(right) / len(right) > 0.85
