@@ -50,11 +50,11 @@ _REFUSES = lazy(r"(?i)unsupported|(?:\bnot?|n't|never)\b[^.\n]{0,32}\bsupport|dr
 # Where a word stands, one bit each: in the comment, its summary, its question, or the problem that it is for.
 # TYPED marks what the summary has a reader type, whole: a setting with its value, a flag or a name in code.
 SAID, SUMMARY, ASKED, PROBLEM, TYPED = 1, 2, 4, 8, 16
-_MARKS = ("<code>", "<url>", "<pr>", "<version>", "?", "<block>", "<log>")
+MARKS = ("<code>", "<url>", "<pr>", "<version>", "?", "<block>", "<log>")
 # What is known of a remedy whoever asks. The roles are the chances that the comment does that.
 TRAITS = (
     *("is_answer", "answer_confidence", "beats_none", "reads_as_answer", "confirmed", "by_asker", "by_maintainer"),
-    *("place", "length", "worked", "failed", "replies_to_other", "replies_to_error", "refuses", *ROLES, *_MARKS),
+    *("place", "length", "worked", "failed", "replies_to_other", "replies_to_error", "refuses", *ROLES, *MARKS),
 )
 # Of an answer that no model has read as a turn.
 _USUAL_TRAITS = {"is_answer": 1.0, "answer_confidence": 0.9, "beats_none": 3.0, "reads_as_answer": 2.0, "advice": 0.8}
@@ -242,7 +242,7 @@ class Conversation:
         marks = turn.speech.pasted.union(turn.speech.words)
         return {
             **turn.roles,
-            **{mark: mark in marks for mark in _MARKS},
+            **{mark: mark in marks for mark in MARKS},
             "beats_none": beats_none,
             "reads_as_answer": reads_as_answer,
             "confirmed": confirmed,
