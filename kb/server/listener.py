@@ -8,15 +8,18 @@ from ipaddress import ip_address
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from kb.base import KnowledgeBase
 from kb.errors import InputError, KbError
 from kb.language import say
 from kb.server.app import create_app
+from kb.server.connections import Connection, watched
 from kb.server.guard import Access
 from kb.server.link import LOOPBACK, announced
 
-BACKLOG = 1024
+BACKLOG = 1024  # connections that may wait to be accepted
+ACCEPTED_AT_ONCE = 8  # each takes a file before any idle connection can give way
 SHUTDOWN_SECONDS = 10  # for the requests under way
 _REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -47,6 +50,25 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     # asyncio does this only for the sockets it makes; without it every reply waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def http_server(app: ASGIApp, listener: socket.socket) -> uvicorn.Server:
+    async def lengthen_queue() -> None:
+        """asyncio has one number for how many connections it accepts at once and how many may wait for that."""
+        listener.listen(BACKLOG)
+
+    config = uvicorn.Config(
+        watched(app),
+        http=Connection,
+        ws="none",
+        loop="asyncio",
+        backlog=ACCEPTED_AT_ONCE,
+        callback_notify=lengthen_queue,  # first called as soon as the server has started
+        log_level="warning",
+        access_log=False,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+    return uvicorn.Server(config)
 
 
 def serve(
@@ -81,12 +103,4 @@ def serve(
         from kb.server.webhook import router
 
         app.include_router(router(base, secret=webhook_secret, post=post))
-    config = uvicorn.Config(
-        app,
-        ws="none",
-        backlog=BACKLOG,
-        log_level="warning",
-        access_log=False,
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-    )
-    uvicorn.Server(config).run(sockets=[listener])
+    http_server(app, listener).run(sockets=[listener])
