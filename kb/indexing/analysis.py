@@ -6,7 +6,8 @@ import numpy as np
 
 from kb.answers import read_thread
 from kb.answers.conversation import OWN_KINDS
-from kb.indexing.remedies import SAID, TYPED, Conversation, Remedies
+from kb.indexing.discussion import Discussion
+from kb.indexing.remedies import SAID, TYPED, Remedies
 from kb.indexing.terms import COMMENT, COMMENT_ERROR, TermCollector, Terms, filter_terms, id_hash
 from kb.text.language import is_chinese
 from kb.text.normalise import fold
@@ -28,7 +29,7 @@ def flags_of(report: Report) -> int:
     return CHINESE * is_chinese(" ".join([report.title, *report.prose[:20]])) | HAS_ERROR * bool(report.errors)
 
 
-def _terms_of(thread: Thread, report: Report, talk: Conversation, remedies: Remedies, splitter: Splitter) -> Terms:
+def _terms_of(thread: Thread, report: Report, talk: Discussion, remedies: Remedies, splitter: Splitter) -> Terms:
     collector = TermCollector(splitter)
     collector.add_thread(report)
     collector.add_text(COMMENT, [fold(text[:_COMMENT_CHARS]) for text in talk.said.values()], pairs=False)
@@ -60,7 +61,7 @@ def analyse_thread(thread: Thread, splitter: Splitter) -> Analysed:
     """A correction can come and go without a build, so searches apply it and the index holds the thread without it."""
     thread = replace(thread, correction=None) if thread.correction else thread
     report, reading = report_of(thread), read_thread(thread)
-    talk = Conversation(thread, report, reading, splitter)
+    talk = Discussion(thread, report, reading, splitter)
     remedies, duplicate = talk.remedies(), reading.own.duplicate
     is_unresolved = thread.state == "open" and not reading.own.may_have_answer
     return Analysed(
@@ -74,4 +75,4 @@ def analyse_thread(thread: Thread, splitter: Splitter) -> Analysed:
 
 
 def corrected_remedies(thread: Thread, splitter: Splitter) -> Remedies:
-    return Conversation(thread, report_of(thread), read_thread(thread), splitter).remedies()
+    return Discussion(thread, report_of(thread), read_thread(thread), splitter).remedies()

@@ -27,7 +27,7 @@ _ANALYSIS_FILES = (
     "text/*.*",
     "answers/*.*",
     "arrays.py",
-    *(f"indexing/{name}.py" for name in ("analysis", "remedies", "terms", "rows", "segment", "vectors")),
+    *(f"indexing/{name}.py" for name in ("analysis", "discussion", "remedies", "terms", "rows", "segment", "vectors")),
 )
 
 
