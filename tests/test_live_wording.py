@@ -53,6 +53,40 @@ def test_private_words_stay_behind(error, private):
     assert all_that_could_be_sent(error) and leaked(error, private.split()) == []
 
 
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "mei@server:~$ ./run",
+        "server@10.0.0.7's password:",
+        "GET http://server.internal:8080/health",
+        r"copying to \\SERVER\share",
+        "Pool(host='server', port=80)",
+        '{"username": "server"}',
+        "ssh: connect to host server port 22",
+        "waiting on server:29500",
+        "Jan  2 14:40:25 server sshd[91]: started",
+        "server:812:812 [0] NCCL INFO started",
+        r"reading C:\Users\Server",
+        "reading /srv/apps/server/a.txt",
+    ],
+)
+def test_a_name_that_the_log_shows_is_withheld_even_from_a_public_phrase(shown):
+    error = "RuntimeError: the server is not running"
+    assert leaked(error, ["server"])
+    assert leaked(f"{shown}\n{error}", ["server", "not running"]) == ["not running"]
+
+
+def test_a_user_called_like_a_project_is_not_taken_for_it():
+    prompt = "keras@box:~$ python /home/keras/run.py\n"
+    assert leaked(prompt + "OSError: No space left on device", ["keras", "space"]) == ["space"]
+    assert leaked(prompt + "ModuleNotFoundError: No module named 'keras'", ["named 'keras"])
+
+
+def test_the_folders_of_public_code_withhold_nothing():
+    log = "reading /home/mei/env/lib/site-packages/torch/cuda/memory/a.py\nRuntimeError: CUDA out of memory"
+    assert leaked(log, ["CUDA out of memory"])
+
+
 def test_none_of_the_known_leaks(shared_data):
     rows = map(json.loads, (shared_data.parent / "cases/live-leaks.jsonl").read_bytes().splitlines())
     assert [text for row in rows for text in leaked(row["log"], row["must_not_be_sent"])] == []

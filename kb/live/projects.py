@@ -176,6 +176,10 @@ def projects_in(text: str, *, only_listed: bool = False) -> list[str]:
     An installed package may be a private one, so what leaves the machine is `only_listed` in the table.
     """
     text = restored(_telling_part(text))
+    if only_listed:
+        from kb.live.query import without_hosts_and_users
+
+        text = without_hosts_and_users(text)  # which may be called like a project
     folders = [Path(folder) for folder in dict.fromkeys(_PACKAGES_FOLDER.findall(text))][:2]
     weights: Counter[str] = Counter()
     lookups_left = 0 if only_listed else _MAX_LOOKUPS

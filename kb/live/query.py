@@ -1,7 +1,8 @@
 """A live query: the parts of an error that are known to be public, worded as GitHub's search takes them.
 
 Nothing is sent unless a rule here allows it. An ordinary word can be a password or a customer, so it is not enough
-that it is common: public error messages must also have it between the same neighbours.
+that it is common: public error messages must also have it between the same neighbours. Even then it stays
+behind if the log shows elsewhere that it is the name of a host, a user or a folder.
 """
 
 import re
@@ -64,6 +65,49 @@ _FILLER = re.compile(
     re.IGNORECASE,
 )
 
+# The places in a log where a name must be that of a host or a user. A host with a public domain is none of one's own.
+_NAME = r"([^\W\d][\w-]{1,62})"
+_HOST = rf"{_NAME}(?:\.(?:local|localdomain|internal|lan|corp))?(?![\w-]|\.\w)"
+_HOSTS_AND_USERS = {
+    "before_an_at_sign": rf"(?<![\w.-]){_NAME}@(?=[a-z]|\d+\.\d+\.\d+\.\d)",
+    "after_an_at_sign": rf"(?<=[\w'])@'?{_HOST}",
+    "in_a_url": rf"://{_HOST}",
+    "windows_share": rf"(?<![^\s'\"])\\{{2,4}}{_HOST}\\",
+    "labelled": rf"(?:host|user|login)(?:[ _]?name)?(?:['\"]? ?[=:] ?['\"`]?| ['\"`]){_HOST}",
+    "ssh": rf"\b(?:hostname {_HOST}:|host {_HOST} port\b)",
+    "with_a_port": rf"\b(?:to|at|on|from) {_HOST}:\d{{2,5}}\b",
+    "syslog": rf"\d\d:\d\d:\d\d\S{{0,13}} {_HOST} (?:kernel|[\w.-]{{1,40}}\[\d+\]):",
+    "mpi_or_nccl": rf"^\[?{_HOST}:\d+(?:\]|:\d+ \[)",
+    "home_folder": rf"[/\\](?:home|Users)[/\\]{{1,2}}{_NAME}",
+}
+_HOST_OR_USER = [re.compile(pattern, re.IGNORECASE | re.MULTILINE) for pattern in _HOSTS_AND_USERS.values()]
+# The folders of a path that starts where people keep their own files.
+_OWN_FOLDERS = re.compile(
+    r"(?<![\w./])(?:~|/home|/Users|/root|/srv|/mnt|/data|/workspace|[A-Z]:(?![/\\]+(?:Program|Windows)))"
+    r"((?:[/\\]{1,2}[\w.-]{1,100}(?=[/\\$#])){1,30})"
+)
+# From one of these or a public package on, the folders have the names that programs give them, such as "core".
+_FOLDERS_OF_CODE = {"appdata", "build", "lib", "node_modules", "src"}
+
+
+def _own_names(log: str, vocabulary: Vocabulary) -> set[str]:
+    """The hosts, users and folders that the log names, in lower case."""
+    found = (each for pattern in _HOST_OR_USER for each in pattern.finditer(log))
+    names = {name.lower() for each in found for name in each.groups() if name}
+    for path in _OWN_FOLDERS.findall(log):
+        for folder in re.split(r"[/\\]+", path.lower()):
+            if folder in vocabulary.packages or folder in _FOLDERS_OF_CODE:
+                break
+            if len(folder) > 1:
+                names.add(folder)
+    return names
+
+
+def without_hosts_and_users(log: str) -> str:
+    for pattern in _HOST_OR_USER:
+        log = pattern.sub(" ", log)
+    return log
+
 
 class _Reading:
     """Decides which parts of one line are public."""
@@ -82,6 +126,9 @@ class _Reading:
 
     def _follows(self, part: Part, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.search(self._line, max(0, part.start - 40), part.start))
+
+    def is_module(self, part: Part) -> bool:
+        return self._follows(part, _BEFORE_A_MODULE) and self._is_package(part.text.partition(".")[0])
 
     def _wording(self, parts: Sequence[Part]) -> list[int]:
         """For each part, the length of the run of public wording that it stands in, or 0."""
@@ -105,7 +152,7 @@ class _Reading:
         """The part, or its end, if that names a public exception, package, library or symbol."""
         part, known = parts[at], self._known
         text, top = part.text, part.text.partition(".")[0]
-        is_module = self._follows(part, _BEFORE_A_MODULE) and self._is_package(top)
+        is_module = self.is_module(part)
         is_member = part.kind == "quoted" and text in known.members and stands_as_symbol(parts, at)
         last = re.split(r"\.|::", text)[-1]
         is_raised = part.kind == "dotted" and _EXCEPTION.fullmatch(last)
@@ -160,10 +207,11 @@ class Wording:
     is_question: bool = False
 
     @classmethod
-    def of(cls, line: str, vocabulary: Vocabulary, *, is_question: bool = False) -> Self:
+    def of(cls, line: str, vocabulary: Vocabulary, own_names: set[str], *, is_question: bool = False) -> Self:
         line = without_secrets(line).replace(REDACTED, "~")
         reading, parts = _Reading(line, vocabulary), parts_of(line)
-        public = list(reading.of_question(parts) if is_question else reading.of_error(parts))
+        allowed = reading.of_question(parts) if is_question else reading.of_error(parts)
+        public = [part for part in allowed if part.text.lower() not in own_names or reading.is_module(part)]
         phrases: list[str] = []
         end = 0
         for part in public:
@@ -233,15 +281,17 @@ def _rarity(term: str) -> float:
 
 def wordings(query: str) -> list[Wording]:
     """Those of the query's first errors and of its title or only line, the most telling first. The rest never goes."""
-    query, vocabulary = without_setup(excerpt(query)), shipped_vocabulary()
+    query, vocabulary = excerpt(query), shipped_vocabulary()
+    own_names = _own_names(query, vocabulary)
+    query = without_setup(query)
     report = read_query(without_asking_around_errors(query))
     errors = report.errors_as_written[:MAX_ERRORS]
     title = fold(query.strip().partition("\n")[0][:TITLE_CHARS]) if report.title else ""
     is_typed = not errors and "\n" not in query.strip() and not _REPORTS.search(title)
     if not _OF_A_LOG.search(title) and (is_typed or _ASKS.search(title)):
-        of_title = Wording.of(title, vocabulary, is_question=True)
+        of_title = Wording.of(title, vocabulary, own_names, is_question=True)
         errors = [error for error in errors if error not in title]
     else:
-        of_title = Wording.of("" if any(error in title for error in errors) else title, vocabulary)
-    of_errors = [Wording.of(error, vocabulary) for error in errors]
+        of_title = Wording.of("" if any(error in title for error in errors) else title, vocabulary, own_names)
+    of_errors = [Wording.of(error, vocabulary, own_names) for error in errors]
     return [each for each in dict.fromkeys([*of_errors[:1], of_title, *of_errors[1:]]) if each.terms]
