@@ -49,4 +49,4 @@ def forget_privacy(base):
     for key, cursor in store.records("sync").items():
         del cursor["knows_privacy"]
         store.set_record("sync", key, cursor)
-    assert not store.has_private()
+    assert not any(thread.private for thread in store.threads())

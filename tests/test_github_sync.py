@@ -7,6 +7,8 @@ import pytest
 from packing import forget_privacy
 
 from kb import KbError, KnowledgeBase, Thread
+from kb.packs.pack import contents_of
+from kb.server.guard import Access
 from kb.sources.trackers import FAILED_REPOSITORY
 from scripts.stand_ins.github import GitHub, Reply
 
@@ -311,14 +313,17 @@ def test_threads_follow_the_visibility_of_their_repository(base, repo, token):
 
 
 @pytest.mark.parametrize("private", [False, True])
-def test_what_an_earlier_release_synced_with_a_token_is_not_packed_before_a_sync(base, repo, token, tmp_path, private):
+def test_what_an_earlier_release_synced_with_a_token_is_private_before_a_sync(base, repo, token, tmp_path, private):
     repo.private = private
     base.sync(repo.fill(2).name)
     forget_privacy(base)
     base.add([Thread(title="A row of no tracker")])
     assert base.pack(tmp_path / "all.pack") == 1
     assert base.pack(tmp_path / "named.pack", repos=[repo.name]) == 2
+    assert contents_of(tmp_path / "named.pack").private == 2
+    assert Access(base, None).token()
     base.sync()
+    assert bool(Access(base, None).token()) == private
     assert base.pack(tmp_path / "all.pack") == (1 if private else 3)
 
 
@@ -326,6 +331,7 @@ def test_what_an_earlier_release_synced_without_a_token_is_packed(base, repo, tm
     base.sync(repo.fill(2).name)
     forget_privacy(base)
     assert base.pack(tmp_path / "all.pack") == 2
+    assert Access(base, None).token() is None
 
 
 def test_pages_get_cheaper_if_github_charges_for_reactions(base, github, repo, token):

@@ -4,6 +4,7 @@ import io
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kb.errors import InputError, NotFoundError
@@ -57,11 +58,12 @@ def _publishable(
 ) -> Iterator[tuple[int, Thread]]:
     left_out: Counter[str] = Counter()
     may_publish = publishing_rule(store, repos)
+    unknown = store.repos_of_unknown_visibility()  # marked as private, so that the home that pulls them guards them too
     for start in range(0, len(keys), _THREADS_PER_READ):
         progress(say("Packing threads"), start, len(keys))
         for key, (_, thread) in store.by_keys(keys[start : start + _THREADS_PER_READ]).items():
             if may_publish(thread):
-                yield key, thread
+                yield key, replace(thread, private=True) if (thread.repo or "").lower() in unknown else thread
             else:
                 left_out[thread.repo or "(none)"] += 1
     if left_out:

@@ -10,7 +10,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from kb.ids import host_of, is_elsewhere, to_id
+from kb.ids import forum_name, host_of, is_elsewhere, to_id
 from kb.language import say
 from kb.results import ImportReport
 from kb.store import correction_rows
@@ -340,10 +340,26 @@ class Store:
         return Changes({key: digest for key, digest, _ in rows}, frozenset(key for key, _, erased in rows if erased))
 
     def has_private(self) -> bool:
-        """Whether any thread is private. Costs the same in a store of any size."""
+        """Whether any thread is private, or may be. Costs the same in a store of any size."""
         with self._db.reading() as db:
             private = "private" if is_current(db) else LEFT_BY_LIVE_SEARCHES
-            return db.execute(f"SELECT 1 FROM threads WHERE {private} LIMIT 1").fetchone() is not None
+            is_marked = db.execute(f"SELECT 1 FROM threads WHERE {private} LIMIT 1").fetchone() is not None
+            return is_marked or bool(self.repos_of_unknown_visibility())
+
+    def repos_of_unknown_visibility(self) -> set[str]:
+        """The repositories and forums, in lower case, that a sync may have read with a token without noting what is
+        private. They count as private until a sync has asked.
+        """
+        names = set()
+        for key, state in self.records("sync").items():
+            apis = {name.removesuffix("-since") for name in state["walks"]} - {"rest"}  # REST is read without a token
+            if state.get("knows_privacy"):
+                continue
+            if "discourse" in apis:
+                names.add(forum_name(f"https://{key}"))
+            elif apis and state["id"] is not None:  # without an id, all of it came in packs
+                names.add(key.partition("/")[2])
+        return {name for name in names if not self.is_empty(name)}
 
     def set_private(self, repo: str, url: str, private: bool) -> None:
         """The tracker's word on a whole repository, whose address is `url`."""

@@ -126,23 +126,9 @@ def start_from(store: Store, key: str, api: str, time: str) -> None:
         store.set_record(_TOPIC, key.lower(), state)
 
 
-def _maybe_private(store: Store) -> set[str]:
-    """The repositories and forums that may have been read with a token, by a sync that noted nothing of privacy."""
-    names = set()
-    for key, state in store.records(_TOPIC).items():
-        apis = {name.removesuffix("-since") for name in state["walks"]} - {"rest"}  # REST is read only without a token
-        if state.get("knows_privacy"):
-            continue
-        if "discourse" in apis:
-            names.add(forum_name(f"https://{key}"))
-        elif apis and state["id"] is not None:  # without an id, all of it came in packs
-            names.add(key.partition("/")[2])
-    return names
-
-
 def publishing_rule(store: Store, named: Sequence[str]) -> Callable[[Thread], bool]:
-    """`Thread.may_publish`, for which a repository that may be private is private until a sync has asked."""
-    unknown = _maybe_private(store)
+    """`Thread.may_publish`, with every repository of unknown visibility counted as private."""
+    unknown = store.repos_of_unknown_visibility()
     if unknown and not named:
         message = say(
             "An earlier kb synced {repos} without noting what is private, so all of it counts as private. "
