@@ -91,6 +91,7 @@ class Hit:
     created_at: datetime | None = None
     versions: tuple[str, ...] = ()  # the set-up that its report names, such as "RX 6600" and "torch 2.4.0"
     version_note: str | None = None  # how those, or the answer's, compare with the query's
+    should_have_fix: bool = False  # the asker's version is that of the answer's fix or later
     # What each ranking signal added to the score; only with `explain`. The names may change between releases.
     signals: Mapping[str, float] | None = field(default=None, hash=False)
 
@@ -123,6 +124,7 @@ class Fix:
     last_at: datetime | None = None  # when it was last given
     confidence: float = 0.0  # the chance that it helps this asker
     version_note: str | None = None  # how the version that has the fix compares with the asker's
+    should_have_fix: bool = False  # the asker's version is that one or later, so upgrading is no help
     own: bool = False  # the project's own answer to this problem
 
     def to_dict(self, *, lang: Language | None = None) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from kb.ranking.matches import Match, Threads, is_for_another
 from kb.ranking.snippet import title_of
 from kb.results import Answer, Fix
 from kb.text.setup import Setup
-from kb.text.versions import version_note
+from kb.text.versions import should_have_fix, version_note
 from kb.threads import Thread
 
 WEIGHTS_FILE = Path(__file__).with_name("fix_weights.json")  # remake it with scripts/fit/fixes.py
@@ -117,6 +117,7 @@ def own_fix(match: Match, asker: Setup) -> Fix:
         confidence=match.confidence,
         own=True,
         version_note=version_note(asker.versions, (), answer.fixed_in, thread.repo),
+        should_have_fix=should_have_fix(asker.versions, (), answer.fixed_in, thread.repo),
     )
 
 
@@ -169,6 +170,7 @@ def _fix(evidence: FixEvidence, group: list[int], chance: float, threads: Thread
         version_note=version_note(asker.setup.versions, best.setup.versions, best.fixed_in, thread.repo)
         if best.fixed_in
         else None,
+        should_have_fix=should_have_fix(asker.setup.versions, best.setup.versions, best.fixed_in, thread.repo),
     )
 
 

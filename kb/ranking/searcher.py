@@ -27,7 +27,7 @@ from kb.ranking.snippet import Snippets, title_of
 from kb.results import Fix, Hit, Note
 from kb.store import Store
 from kb.text.setup import read_setup
-from kb.text.versions import version_note
+from kb.text.versions import should_have_fix, version_note
 
 _USUAL_CANDIDATES_UP_TO = 40  # hits; a search for more takes more candidates, on which its fixes must not depend
 _CAUSES, _CAUSES_IF_GENERIC = 3, 2  # different answers to one error
@@ -202,5 +202,6 @@ class Ranking:
             created_at=thread.created_at,
             versions=setup.names(),
             version_note=version_note(asker.setup.versions, setup.versions, fixed_in, thread.repo),
+            should_have_fix=should_have_fix(asker.setup.versions, setup.versions, fixed_in, thread.repo),
             signals=self._weights.explain(asker.evidence, match.place) if self._request.explain else None,
         )
