@@ -11,6 +11,7 @@ from samples import OUT_OF_MEMORY, THREADS, issue
 
 from kb import KbError, KnowledgeBase
 from kb.indexing import keywords, manifest, workers
+from kb.indexing.texts import telling_words
 
 
 def codes(hits):
@@ -55,7 +56,7 @@ def test_adding_a_thread_reads_neither_all_digests_nor_the_files_that_stay(built
     assert read and not before.intersection(read)
 
 
-def test_the_version_follows_the_code_and_data_but_not_comments(tmp_path, monkeypatch):
+def test_the_version_follows_the_code_and_data_but_not_line_ends(tmp_path, monkeypatch):
     monkeypatch.setattr(manifest, "__file__", tmp_path / "indexing/manifest.py")
     (tmp_path / "text").mkdir()
 
@@ -64,7 +65,7 @@ def test_the_version_follows_the_code_and_data_but_not_comments(tmp_path, monkey
         (tmp_path / "text/weights.json").write_text(weights)
         return manifest.analysis_version.__wrapped__()
 
-    assert version("x = 1\n", "[1]") == version("# Why.\n\nx = 1\r\n", "[1]")
+    assert version("x = 1\n", "[1]") == version("x = 1\r\n", "[1]")
     assert len({version("x = 1\n", "[1]"), version("x = 2\n", "[1]"), version("x = 1\n", "[2]")}) == 3
 
 
@@ -166,3 +167,10 @@ def test_an_index_of_another_store_shows_no_wrong_thread(built, tmp_path):
         shutil.copytree(tmp_path / "home/index", tmp_path / "other/index")
         hits = other.search(OUT_OF_MEMORY)
     assert not hits and "index_stale" in codes(hits)
+
+
+def test_only_the_telling_words_of_prose_are_embedded():
+    advice = "@ann You should not use the 6.1 driver, see https://example.com/a. The driver doesn’t load amdgpu_top."
+    assert telling_words(advice) == "not driver doesn't load amdgpu_top"
+    assert telling_words("重新安装驱动，然后重启。") == "重新安装驱动 然后重启"
+    assert telling_words("Use 6.1") == "Use 6.1"

@@ -9,10 +9,10 @@ from kb.answers.conversation import OWN_KINDS
 from kb.indexing.discussion import Discussion
 from kb.indexing.remedies import SAID, TYPED, Remedies
 from kb.indexing.terms import COMMENT, COMMENT_ERROR, TermCollector, Terms, filter_terms, id_hash
+from kb.indexing.texts import texts_to_embed
 from kb.text.language import is_chinese
 from kb.text.normalise import fold
-from kb.text.report import Brief as Brief
-from kb.text.report import Report, read_query, read_report
+from kb.text.report import Brief, Report, read_query, read_report
 from kb.text.words import Splitter
 from kb.threads import Thread
 
@@ -40,7 +40,6 @@ def _terms_of(thread: Thread, report: Report, talk: Discussion, remedies: Remedi
         collector.add_errors(COMMENT_ERROR, errors[start : start + _ERRORS_AT_ONCE])
     setups = [remedies.setup, *(setup for each in remedies.each for setup in (each.setup, each.named))]
     collector.add(0, filter_terms("architecture", {name for setup in setups for name in setup.architectures}))
-    collector.add(0, filter_terms("cites", map(str, remedies.cited)))
     # The project's own answer without a repository holds for all of them.
     collector.add(0, filter_terms("repo", [thread.repo] if thread.repo else ["*"] * (thread.kind == "answer")))
     collector.add(0, filter_terms("label", thread.labels))
@@ -53,7 +52,7 @@ class Analysed:
     flags: int
     original: int  # `id_hash` of the thread that it says it duplicates
     brief: Brief
-    texts: list[str]  # each gets a vector; the first is the condensed report, and the last are the remedies
+    texts: list[str]  # each gets a vector
     fixes: bytes  # its `Remedies`
 
 
@@ -69,7 +68,7 @@ def analyse_thread(thread: Thread, splitter: Splitter) -> Analysed:
         flags=flags_of(report) | UNRESOLVED * is_unresolved | OWN_ANSWER * (thread.kind in OWN_KINDS),
         original=id_hash(duplicate.thread_id if duplicate else None),
         brief=Brief.of(report, f"{thread.title}\n{thread.body}"),
-        texts=[report.condensed(), *report.passages(), *remedies.texts()],
+        texts=texts_to_embed(report, remedies),
         fixes=remedies.to_bytes(),
     )
 

@@ -22,26 +22,24 @@ from kb.text.words import splitter_name
 FORMAT = 4  # of `current.json`, by which a release tells an index from a later one
 _PART_NAME = re.compile(r"[a-z]+-\w+")
 _CONTENTS = "contents.json"  # each file's size and CRC
-# The code and the fitted data that decide what an index holds of a thread.
+# The code and the data that decide what an index holds of a thread.
 _ANALYSIS_FILES = (
-    "text/*.*",
-    "answers/*.*",
-    "arrays.py",
-    *(f"indexing/{name}.py" for name in ("analysis", "discussion", "remedies", "terms", "rows", "segment", "vectors")),
+    *("text/*.*", "answers/*.*", "arrays.py", "indexing/*.txt"),
+    *(f"indexing/{name}.py" for name in ("analysis", "discussion", "remedies", "terms", "texts")),
+    *(f"indexing/{name}.py" for name in ("rows", "segment", "vectors")),
 )
 
 
 @cache
 def analysis_version() -> str:
-    """A checksum of those files without their comment lines. An index that was made under another is remade."""
+    """A checksum of those files. An index that was made under another checksum is remade."""
     crc = 0
     for pattern in _ANALYSIS_FILES:
         for path in sorted(Path(__file__).parents[1].glob(pattern)):
-            if path.suffix in (".py", ".toml"):
-                lines = (line for line in path.read_bytes().splitlines() if not line.lstrip().startswith(b"# "))
-                crc = zlib.crc32(b"".join(lines), crc)
-            elif path.suffix in (".json", ".txt", ".npz", ".npy"):
+            if path.suffix == ".npz":
                 crc = zlib.crc32(path.read_bytes(), crc)
+            elif path.suffix in (".py", ".toml", ".json", ".txt"):  # git may give them Windows's line ends
+                crc = zlib.crc32(path.read_bytes().replace(b"\r", b""), crc)
     return f"{crc:08x}"
 
 

@@ -4,7 +4,6 @@
 """
 
 import json
-import re
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,11 +13,8 @@ import numpy as np
 
 from kb.answers.model import ROLES
 from kb.arrays import Array
-from kb.text.patterns import lazy
 from kb.text.setup import Setup
 
-_EMBEDDED_CHARS, _ERROR_CHARS = 170, 160
-_NOT_EMBEDDED = lazy(r"\(?https?://\S+|@[\w-]+|```\w*|…|^(?:hi|hello|hey)\b", re.IGNORECASE)
 _REMEMBERED_THREADS = 1_000
 
 # Where a word stands, one bit each: in the comment, its summary, its question, or the problem that it is for.
@@ -90,12 +86,6 @@ class Remedies:
             places=np.frombuffer(rest, np.uint8, len(terms), traits.nbytes + terms.nbytes),
             is_indexed=True,
         )
-
-    def texts(self) -> list[str]:
-        """What is embedded: the errors that were raised mid-thread, and last the summaries, in their order."""
-        summaries = [" ".join(_NOT_EMBEDDED.sub(" ", each.summary).split()) or each.summary for each in self.each]
-        errors = dict.fromkeys(each.error[:_ERROR_CHARS] for each in self.each if each.error)
-        return [*errors, *(summary[:_EMBEDDED_CHARS] for summary in summaries)]
 
 
 def _setup(lists: list[list[str]]) -> Setup:

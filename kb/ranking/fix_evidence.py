@@ -225,7 +225,7 @@ def _same_as_raised(query: Query, remedies: list[Remedy], shares: Array) -> Arra
     return same
 
 
-def _thread_features(index: Index, asker: Asker, sources: list[_Source], leads: dict[int, float]) -> dict[str, Array]:
+def _thread_features(asker: Asker, sources: list[_Source], leads: dict[int, float]) -> dict[str, Array]:
     """How well each source matches the query, and how others point to it."""
     places, rows = [each.place for each in sources], [each.row for each in sources]
     scores, (same, related) = asker.scores[places], asker.chances[places].T
@@ -237,7 +237,6 @@ def _thread_features(index: Index, asker: Asker, sources: list[_Source], leads: 
         **{f"thread_{name}": asker.evidence.measures[name][places] for name in _THREAD_MEASURES},
         "only_cited": np.array([each.is_only_cited for each in sources]),
         "cited_by_closer": np.array([leads.get(row, 0.0) for row in rows]).clip(0, 6),
-        "times_cited": np.log1p(index.frequencies(filter_terms("cites", map(str, index.names[rows].tolist())))),
     }
 
 
@@ -335,7 +334,7 @@ def gather(
 
     features = dict(zip(TRAITS, np.concatenate([each.traits for each in held], dtype="f").T, strict=True))
     features |= {name: np.full(len(rows), value) for name, value in _search_features(index, asker).items()}
-    features |= {name: each.repeat(counts) for name, each in _thread_features(index, asker, sources, leads).items()}
+    features |= {name: each.repeat(counts) for name, each in _thread_features(asker, sources, leads).items()}
     features |= words.features(asker.query) | _ages(remedies, asker.today)
     features |= _setup_features(asker.setup, remedies, thread_ids, features["refuses"])
     features["same_as_raised"] = _same_as_raised(asker.query, remedies, features["its_problem"])

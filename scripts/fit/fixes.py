@@ -31,7 +31,7 @@ ORDER_PENALTY, CHANCE_PENALTY = 80.0, 3.0
 # Each feature may count only in the direction given, since a weight against sense holds only where it was fitted.
 FOR = (
     *("thread_gap", "thread_related", "thread_meaning", "thread_their_title", "thread_error_anywhere"),
-    *("thread_headline", "thread_aligned", "cited_by_closer", "times_cited"),
+    *("thread_headline", "thread_aligned", "cited_by_closer"),
     *(
         "meaning",
         "rarest_word",
