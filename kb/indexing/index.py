@@ -59,7 +59,7 @@ class Index:
     def __init__(self, parts: Parts, manifest: Manifest, encoder: LoadingEncoder | None, device: str) -> None:
         """The vector side loads in the background. An index of keywords alone has no `encoder`."""
         self.manifest = manifest
-        self._parts, self._device = parts, device
+        self._parts, self.device = parts, device
         self._segments = [Segment(parts.path(name)) for name in manifest.segments]
         self._starts = offsets_of([len(segment.rows) for segment in self._segments])
         self.live, self._frequencies = read_totals(parts.path(manifest.totals))
@@ -167,7 +167,7 @@ class Index:
             centred = self.vectors_of(dense, some) - dense.mean
             return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True))
 
-        cosines, places = closest(directions(rows), directions(among), count + 1, self._device)
+        cosines, places = closest(directions(rows), directions(among), count + 1, self.device)
         others = among[places]
         kept = (places >= 0) & (others != rows[:, None]) & (cosines >= least)
         kept &= kept.cumsum(axis=1) <= count
