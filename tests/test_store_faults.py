@@ -15,7 +15,7 @@ from samples import issue
 
 from kb import KbError, Thread
 from kb.store import Store
-from kb.threads import Correction
+from kb.store.corrections import correct
 
 ONE, TWO = issue(1, "First", labels=["bug"]), issue(2, "Second")
 ELSEWHERE = replace(ONE, url="https://git.example/acme/trainer/issues/1", title="Elsewhere")
@@ -62,6 +62,20 @@ def test_an_older_store_is_read_where_it_cannot_be_upgraded(tmp_path, disk):
     assert Path(path).read_bytes() == FORMAT_1.read_bytes()
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_older_store_reads_the_same_before_and_after_its_upgrade(tmp_path, monkeypatch, version):
+    def read():
+        with closing(Store(path)) as store:
+            threads = [(each.id, each.comments, each.private, each.correction) for each in store.threads()]
+            return threads, store.digests(), store.has_private(), store.written_answers(), store.changes_since("")
+
+    path = Path(shutil.copy(FORMAT_1.parents[2] / f"format-{version}/corpus/threads.sqlite", tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr("kb.store.database.Database._upgrade_file", lambda self: None)
+        before = read()
+    assert before[0] and before == read()
+
+
 @posix
 def test_on_a_full_disk_the_log_of_a_killed_writer_is_read(store, tmp_path):
     store.put([ONE, TWO])
@@ -83,7 +97,7 @@ def test_the_commands_that_only_read_work_on_a_full_disk(tmp_path):
 def test_an_upgrade_changes_no_digest(tmp_path):
     with closing(Store(Path(shutil.copy(FORMAT_1, tmp_path)))) as store:
         before, threads = store.digests(), list(store.threads())
-        store.set_correction(threads[0].id, Correction(kind="none"))
+        correct(store, threads[0].id, comment=None, text=None, none=True, reset=False)
         store.delete([thread.id for thread in threads])
         store.put(threads)
         assert sorted(store.digests().values()) == sorted(before.values())

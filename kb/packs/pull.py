@@ -18,6 +18,7 @@ from kb.sources.identity import ROUNDS, RowNames
 from kb.sources.trackers.mirror import start_from
 from kb.sources.trackers.sync import follow
 from kb.store import Store
+from kb.store.corrections import take_pulled_reset
 from kb.store.identity import Likeness, digest, has_address
 from kb.threads import Thread, time_text, to_time
 
@@ -66,7 +67,7 @@ class _Merge:
         if held != thread:
             report = store.put([thread], complete=complete, foreign=named.is_foreign, pulled=True)
         reset_at = to_time(self._about.resets.get(packed.id))
-        if reset_at and store.take_pulled_reset(thread.id, reset_at) and report.unchanged:
+        if reset_at and take_pulled_reset(store, thread.id, reset_at) and report.unchanged:
             report = ImportReport(updated=1)
         self.report.include(report)
         return True

@@ -5,115 +5,71 @@ import sqlite3
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path, PurePath
 
 from kb.errors import StorageError
 from kb.home import file_errors, replace_file
 from kb.language import say
 
-FORK_WAIT_SECONDS = 5.0  # for other threads to end their transactions
-BUSY_SECONDS = 30.0
-_CHECKPOINT_WAIT_MS = 500  # for readers; if one stays longer, a later write or the closing empties the log
+BUSY_SECONDS = 30.0  # how long a writer waits for another
+FORK_WAIT_SECONDS = 5.0  # how long a fork waits for other threads to end their transactions
+_CHECKPOINT_WAIT_MS = 500  # if a reader stays longer, a later write or the closing empties the log
 _SMALLEST_BYTES = 512  # one page; SQLite would take a shorter file for a new, empty database
 _CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
 
 Migrations = Sequence[Sequence[str]]
 
 
-class _Process:
-    """SQLite remembers per process which locks it holds. A forked child inherits that memory but not the locks, so
-    even its new connections would be unsafe: none may be open at a fork.
+class _ForkGuard:
+    """Closes every connection before the process forks. A thread enters it for as long as it uses a connection.
+
+    SQLite remembers per process which locks it holds. A forked child inherits that memory but not the locks, so even
+    its new connections would be unsafe if any were open at the fork.
     """
 
     def __init__(self) -> None:
-        self.pools: weakref.WeakSet[Pool] = weakref.WeakSet()
-        self.start()
+        self.databases: weakref.WeakSet[Database] = weakref.WeakSet()
+        self.reset()
 
-    def start(self) -> None:
-        self.gate = threading.Condition()
-        self.lent: Counter[int] = Counter()  # connections in use, by thread
-        self.forks = 0  # that are waiting for those connections
+    def reset(self) -> None:
+        self.lock = threading.Condition()
+        self._in_use: Counter[int] = Counter()  # connections, by thread
+        self._waiting_forks = 0
 
     def before_fork(self) -> None:
-        self.gate.acquire()
-        self.forks += 1
-        self.gate.wait_for(lambda: set(+self.lent) <= {threading.get_ident()}, FORK_WAIT_SECONDS)
-        for pool in list(self.pools):
-            pool.close()
+        self.lock.acquire()
+        self._waiting_forks += 1
+        self.lock.wait_for(lambda: set(self._in_use) <= {threading.get_ident()}, FORK_WAIT_SECONDS)
+        for database in list(self.databases):
+            database.close_idle()
 
     def after_fork(self) -> None:
-        self.forks -= 1
-        self.gate.notify_all()
-        self.gate.release()
+        self._waiting_forks -= 1
+        self.lock.notify_all()
+        self.lock.release()
 
-    @contextmanager
-    def lending(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         thread = threading.get_ident()
-        with self.gate:
-            self.gate.wait_for(lambda: not self.forks or self.lent[thread])
-            self.lent[thread] += 1
-        try:
-            yield
-        finally:
-            with self.gate:
-                self.lent[thread] -= 1
-                if self.lent[thread] <= 0:
-                    del self.lent[thread]
-                self.gate.notify_all()
+        with self.lock:
+            while self._waiting_forks and thread not in self._in_use:
+                self.lock.wait()
+            self._in_use[thread] += 1
+
+    def __exit__(self, *exception: object) -> None:
+        thread = threading.get_ident()
+        with self.lock:
+            self._in_use[thread] -= 1
+            if self._in_use[thread] <= 0:
+                del self._in_use[thread]
+            if self._waiting_forks:
+                self.lock.notify_all()
 
 
-_PROCESS = _Process()
+_FORKS = _ForkGuard()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_PROCESS.before_fork, after_in_parent=_PROCESS.after_fork, after_in_child=_PROCESS.start)
-
-
-class Pool:
-    """Open connections to one file. They are closed when another program changes or replaces it."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._idle: list[sqlite3.Connection] = []
-        self._seen: tuple[int, ...] = ()  # the file as the idle connections know it
-        with _PROCESS.gate:
-            _PROCESS.pools.add(self)
-
-    def _stamp(self) -> tuple[int, ...]:
-        try:
-            stat = self._path.stat()
-        except OSError:
-            return ()
-        return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns
-
-    @contextmanager
-    def borrowed(
-        self, connect: Callable[[], tuple[sqlite3.Connection, bool]], *, writes: bool
-    ) -> Iterator[sqlite3.Connection]:
-        """`connect` gives a new connection, and whether it may be kept."""
-        with _PROCESS.lending():
-            with _PROCESS.gate:
-                if (stamp := self._stamp()) != self._seen:
-                    self.close()
-                    self._seen = stamp
-                idle = self._idle.pop() if self._idle else None
-            db, keep = (idle, True) if idle else connect()
-            try:
-                yield db
-            finally:
-                with _PROCESS.gate:
-                    keep = keep and stamp == self._seen
-                    if keep:
-                        self._idle.append(db)
-                        if writes and (now := self._stamp())[:2] == stamp[:2]:
-                            self._seen = now  # the change is our own
-                if not keep:
-                    db.close()
-
-    def close(self) -> None:
-        with _PROCESS.gate:
-            while self._idle:
-                self._idle.pop().close()
+    os.register_at_fork(before=_FORKS.before_fork, after_in_parent=_FORKS.after_fork, after_in_child=_FORKS.reset)
 
 
 class UnreadableValueError(sqlite3.DatabaseError):
@@ -129,8 +85,17 @@ def is_damage(error: sqlite3.Error) -> bool:
     return is_unreadable or _name(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
-def format_of(db: sqlite3.Connection) -> int:
+def _format_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _stamp_of(path: Path) -> tuple[int, ...]:
+    """The first two numbers say which file this is, and the others change with its content."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return ()
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
 def _beside(path: Path, ending: str) -> Path:
@@ -153,8 +118,8 @@ def _empty_log(db: sqlite3.Connection) -> None:
 
 
 def _upgrade(db: sqlite3.Connection, migrations: Migrations) -> None:
-    """Inside a transaction that holds the write lock."""
-    if (version := format_of(db)) < len(migrations):
+    """Run the migrations that the file lacks. The caller's transaction must hold the write lock."""
+    if (version := _format_of(db)) < len(migrations):
         for migration in migrations[version:]:
             for statement in migration:
                 db.execute(statement)
@@ -185,105 +150,140 @@ def create_whole(path: Path, migrations: Migrations) -> None:
 
 
 def _unusable(path: Path, error: sqlite3.Error) -> StorageError:
-    return StorageError(
-        say(
-            "Cannot use the file {path}: {error}; check its free space and permissions, then run the command again.",
-            path=path,
-            error=str(error),
-        )
+    message = say(
+        "Cannot use the file {path}: {error}; check its free space and permissions, then run the command again.",
+        path=path,
+        error=str(error),
     )
+    return StorageError(message)
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Migrations, if_damaged: str, *, create: bool = True) -> None:
+    """Keeps its connections for later transactions, until another program changes or replaces the file."""
+
+    def __init__(
+        self,
+        path: Path,
+        migrations: Migrations,
+        if_damaged: str,
+        *,
+        create: bool = True,
+        stand_ins: Mapping[int, Sequence[str]] | None = None,
+    ) -> None:
         """Open the file, making or upgrading it as needed. `if_damaged` is the advice for an unreadable file.
 
-        One that cannot be upgraded, on a full or read-only disk, is read in its older format until a write succeeds.
+        A file that cannot be upgraded is read through the `stand_ins` for its format until a write succeeds.
         """
         self.path = path
-        self._migrations = migrations
+        self._migrations, self._stand_ins = migrations, stand_ins or {}
         self._if_damaged = if_damaged
         self._create = create
-        self._pool = Pool(path)
-        self._current = threading.local()
+        self._idle: list[sqlite3.Connection] = []
+        self._stamp: tuple[int, ...] = ()  # of the file as the idle connections know it
+        self._current = threading.local()  # the transaction that each thread is in
         self._has_written = False
+        with _FORKS.lock:
+            _FORKS.databases.add(self)
         with self.reading() as db:
-            version = format_of(db)
+            version = _format_of(db)
         if version < len(migrations):
             try:
-                with self._borrowed(writes=True) as db:
-                    db.execute("PRAGMA journal_mode = WAL")
-                with self.writing():
-                    pass
-                with self._borrowed(writes=True) as db, suppress(sqlite3.OperationalError):
-                    db.execute("VACUUM")  # earlier formats left deleted text in free pages
-                    _empty_log(db)
+                self._upgrade_file()
             except StorageError as error:
                 if not version or not _name(error.__cause__).startswith(_CANNOT_WRITE):
                     raise
 
-    def _open(self, options: str, *pragmas: str) -> sqlite3.Connection:
+    def _upgrade_file(self) -> None:
+        with self._connection(writes=True) as db:
+            db.execute("PRAGMA journal_mode = WAL")
+        with self.writing():
+            pass  # every write starts with the missing migrations
+        with self._connection(writes=True) as db, suppress(sqlite3.OperationalError):
+            db.execute("VACUUM")  # earlier formats left deleted text in free pages
+            _empty_log(db)
+
+    def _open(self, options: str, *pragmas: str, writes: bool) -> tuple[sqlite3.Connection, int]:
+        """A new connection, and the format that it found."""
         uri = f"{file_uri(self.path)}?{options}"
         db = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             db.row_factory = sqlite3.Row
             for pragma in (*pragmas, "foreign_keys = ON", "secure_delete = ON"):
                 db.execute(f"PRAGMA {pragma}")
-            if (version := format_of(db)) > len(self._migrations):
-                raise StorageError(
-                    say(
-                        "{path} has format {version}, from a newer kb than this one, which reads up to {known}; "
-                        "upgrade kb.",
-                        path=self.path,
-                        version=version,
-                        known=len(self._migrations),
-                    )
+            if (version := _format_of(db)) > len(self._migrations):
+                message = say(
+                    "{path} has format {version}, from a newer kb than this one, which reads up to {known}; "
+                    "upgrade kb.",
+                    path=self.path,
+                    version=version,
+                    known=len(self._migrations),
                 )
+                raise StorageError(message)
+            if version in self._stand_ins and not writes:
+                db.executescript(";".join(["PRAGMA temp_store = MEMORY", *self._stand_ins[version]]))
         except BaseException:
             db.close()
             raise
-        return db
+        return db, version
 
-    def _connect(self, writes: bool) -> tuple[sqlite3.Connection, bool]:
-        """A connection, and whether it is fit for later transactions too."""
-        log = _beside(self.path, "-wal")
+    def _connect(self, *, writes: bool) -> tuple[sqlite3.Connection, bool]:
+        """A new connection, and whether it is fit for later transactions too."""
         with file_errors(self.path):
             if not self._create and not self.path.exists():
                 raise StorageError(say("{path} is gone; put the home back, or open it again.", path=self.path))
             if not self._create and self.path.stat().st_size < _SMALLEST_BYTES:
                 raise UnreadableValueError("it was cut short")
-        # A reader of a write-ahead log makes files beside it; where it cannot and there is no log, it needs none.
+        log = _beside(self.path, "-wal")
+        options = "mode=rwc" if self._create else "mode=rw"
         if not os.access(self.path.parent, os.W_OK) and not log.exists():
-            return self._open("immutable=1"), True
+            options = "immutable=1"  # otherwise even a reader makes files beside the database
         try:
-            return self._open("mode=rwc" if self._create else "mode=rw"), True
+            db, version = self._open(options, writes=writes)
+            return db, version not in self._stand_ins
         except sqlite3.Error as error:
             if writes or not _name(error).startswith(_CANNOT_WRITE):
                 raise
-        # No room for the log's index. An exclusive reader keeps that in memory, and an empty log needs none.
+        # The disk has no room for the log's index. An exclusive reader keeps it in memory; an empty log needs none.
         with suppress(FileNotFoundError):
             if log.stat().st_size:
-                return self._open("mode=rw", "locking_mode = EXCLUSIVE"), False
-        return self._open("immutable=1"), False
+                return self._open("mode=rw", "locking_mode = EXCLUSIVE", writes=False)[0], False
+        return self._open("immutable=1", writes=False)[0], False
 
     def _explain(self, error: sqlite3.Error) -> StorageError:
         if is_damage(error):
             cause = str(error).partition(" with text ")[0]  # what follows is the damaged text itself
-            advice = self._if_damaged
-            return StorageError(
-                say("{path} is damaged ({cause}); {advice}.", path=self.path, cause=cause, advice=advice)
+            message = say(
+                "{path} is damaged ({cause}); {advice}.", path=self.path, cause=cause, advice=self._if_damaged
             )
+            return StorageError(message)
         if _name(error).startswith("SQLITE_BUSY"):
             return StorageError(say("{path} is held by another writer; try again when it ends.", path=self.path))
         return _unusable(self.path, error)
 
     @contextmanager
-    def _borrowed(self, *, writes: bool) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._pool.borrowed(lambda: self._connect(writes), writes=writes) as db:
+    def _connection(self, *, writes: bool) -> Iterator[sqlite3.Connection]:
+        with _FORKS:
+            with _FORKS.lock:
+                if (stamp := _stamp_of(self.path)) != self._stamp:
+                    self.close_idle()
+                    self._stamp = stamp
+                db = self._idle.pop() if self._idle else None
+            is_reusable = True
+            try:
+                if db is None:
+                    db, is_reusable = self._connect(writes=writes)
                 yield db
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
+            finally:
+                with _FORKS.lock:
+                    if db and is_reusable and stamp == self._stamp:
+                        self._idle.append(db)
+                        if writes and (now := _stamp_of(self.path))[:2] == stamp[:2]:
+                            self._stamp = now  # the change is our own
+                        db = None
+                if db:
+                    db.close()
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[sqlite3.Connection]:
@@ -293,7 +293,7 @@ class Database:
             except sqlite3.Error as error:
                 raise self._explain(error) from error
             return
-        with self._borrowed(writes=writes) as db:
+        with self._connection(writes=writes) as db:
             self._current.db, self._current.has_erased = db, False
             try:
                 db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
@@ -308,26 +308,27 @@ class Database:
                 self._current.db = None
                 db.rollback()
 
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """One consistent view."""
-        with self._transaction(writes=False) as db:
-            yield db
+    def reading(self) -> AbstractContextManager[sqlite3.Connection]:
+        """A transaction that sees one state of the file."""
+        return self._transaction(writes=False)
 
-    @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing. Inside another `writing` block of this thread, it joins that one."""
-        with self._transaction(writes=True) as db:
-            yield db
+    def writing(self) -> AbstractContextManager[sqlite3.Connection]:
+        """A transaction that writes all or nothing. Inside another one of this thread, it joins that one."""
+        return self._transaction(writes=True)
 
     def note_erasure(self) -> None:
-        """Text was deleted in this transaction. SQLite zeroes its pages; the commit also empties the log."""
+        """Text was deleted in this transaction. SQLite zeroes its pages; the commit will also empty the log."""
         self._current.has_erased = True
+
+    def close_idle(self) -> None:
+        with _FORKS.lock:
+            while self._idle:
+                self._idle.pop().close()
 
     def close(self) -> None:
         if self._has_written and self.path.exists():
             # While a server keeps the file open its log stays, and would spoil a file that is copied over this one.
-            with suppress(StorageError), self._borrowed(writes=True) as db:
+            with suppress(StorageError), self._connection(writes=True) as db:
                 _empty_log(db)
         self._has_written = False
-        self._pool.close()
+        self.close_idle()

@@ -9,18 +9,17 @@ import hashlib
 import html
 import json
 import re
-from dataclasses import dataclass
 from datetime import time
 from enum import Enum, IntEnum, auto
+from typing import NamedTuple
 
 from kb.ids import id_from_url, is_elsewhere, topic_id
 from kb.threads import Thread
 
 ALIKE_SHARE = 0.7  # of word pairs; reports on one template share about half
 TELLING_BYTES = 20  # a shorter text, such as "See attached", may stand in any number of threads
-_SHORT_BYTES = 9
+_SHORT_BYTES = 9  # a shorter answer, such as "Yes.", fits any question
 _COMPARED_CHARS = 100_000
-_WORD = re.compile(r"[a-z0-9]+|[^\W_]")
 
 
 class Likeness(IntEnum):
@@ -32,8 +31,7 @@ class Likeness(IntEnum):
     SAME = 3
 
 
-@dataclass(frozen=True, kw_only=True)
-class Clues:
+class Clues(NamedTuple):
     """What is known about a new copy besides its text."""
 
     same_source: bool = False  # the held thread came from this very file, or this publisher of packs
@@ -42,6 +40,8 @@ class Clues:
 
 
 class _Text(Enum):
+    """How a text of one copy compares with that of the other."""
+
     MISSING = auto()  # from one copy or both
     EQUAL = auto()  # but for white space, or for being cut short
     EXTENDED = auto()  # one copy holds all of the other
@@ -86,7 +86,7 @@ def is_cut(short: str, long: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(text[:_COMPARED_CHARS].lower())
+    return re.findall(r"[a-z0-9]+|[^\W_]", text[:_COMPARED_CHARS].lower())
 
 
 def _share(ours: set[str], theirs: set[str]) -> float:
@@ -114,20 +114,16 @@ def _is_telling(text: str) -> bool:
 
 
 def is_reworded_entry(held: Thread, new: Thread) -> bool:
-    """For two entries of one FAQ file that alone have their answer. A "Yes." fits any question."""
+    """Whether a FAQ's question was reworded, given that no other entry of its file has this answer."""
     pair = _Pair(held, new)
     is_telling = _is_telling(answer_of(new)) or (pair.close_titles and len(answer_of(new).encode()) >= _SHORT_BYTES)
     return is_telling and pair.answer is _Text.EQUAL and not pair.other_topic
 
 
 def _own_link(thread: Thread) -> str | None:
-    """Rows may all link to one page, but not with their own numbers in the link. A page's link is its own."""
+    """The thread's link if no other thread can have it: a whole page's, or one that holds the thread's number."""
     has_number = thread.number is not None and str(thread.number) in re.split(r"\W", thread.url or "")
     return thread.url if has_number or (thread.kind == "page" and "#" not in thread.id) else None
-
-
-def _stem(thread: Thread) -> str:
-    return thread.id.lower().partition("~")[0]
 
 
 class _Pair:
@@ -144,10 +140,12 @@ class _Pair:
         self.same_date = held.created_at is not None and held.created_at == new.created_at
         self.other_date = bool(held.created_at and new.created_at) and not self.same_date
         self.same_moment = bool(self.same_date and new.created_at and new.created_at.time() != time.min)
-        # Under "Linux" and under "Windows", one bare question is two.
+        # The same words under the headings "Linux" and "Windows" are two questions. Headings are kept as labels.
         ours, theirs = set(held.labels), set(new.labels)
-        is_apart = ours != theirs if _is_from_a_page(new) else bool(ours and theirs) and ours.isdisjoint(theirs)
-        self.other_topic = is_apart and (_is_from_a_page(new) or self.body is _Text.MISSING)
+        if _is_from_a_page(new):
+            self.other_topic = ours != theirs
+        else:
+            self.other_topic = self.body is _Text.MISSING and bool(ours and theirs) and ours.isdisjoint(theirs)
 
     def says_the_same(self, clues: Clues) -> bool:
         if not self.same_title or self.body not in (_Text.EQUAL, _Text.MISSING) or self.other_answer:
@@ -170,7 +168,7 @@ class _Pair:
         return self.body is _Text.MISSING and is_same_answer and self.close_titles and not self.other_topic
 
     def is_edited_in_place(self) -> bool:
-        """The source that brought the thread now tells it differently."""
+        """Whether the new copy is an edit, given that it comes from the source that brought the held one."""
         if self.other_topic and self.answer not in (_Text.EQUAL, _Text.EXTENDED):
             return False
         is_numbered = self.new.number is not None
@@ -184,7 +182,7 @@ class _Pair:
         return self.similar_body and (is_numbered or self.new.kind == "page") and self.answer is not _Text.OTHER
 
     def is_edited_elsewhere(self, clues: Clues) -> bool:
-        """Another source tells it differently."""
+        """Whether the new copy is an edit, whatever its source. More of it must agree."""
         if clues.is_keyed or self.same_moment:
             is_bare_row = has_address(self.held) and not self.new.body and self.close_titles
             is_titled = self.same_title and bool(self.new.title) and not _is_from_a_page(self.new)
@@ -204,10 +202,10 @@ def _cannot_be_one(held: Thread, new: Thread) -> bool:
 
 
 def likeness(held: Thread, new: Thread, clues: Clues) -> Likeness:
+    """How sure it is that `new` is a copy of the thread that is `held`."""
     if has_address(held) and has_address(new):
         is_same = (held.repo or "").lower() == (new.repo or "").lower() and held.number == new.number
         return Likeness.SAME if is_same and not is_elsewhere(held.url, new.url) else Likeness.NONE
-    is_named = _stem(held) == _stem(new)
     if _cannot_be_one(held, new):
         return Likeness.NONE
     pair = _Pair(held, new)
@@ -220,7 +218,8 @@ def likeness(held: Thread, new: Thread, clues: Clues) -> Likeness:
     same_link = bool(new.url) and held.url == new.url
     if clues.is_keyed and same_link and pair.same_title and not (clues.is_beside or pair.other_date):
         return Likeness.SAME
-    if not (is_named or clues.same_source or same_link or _Text.EQUAL in (pair.body, pair.answer)):
+    same_name = held.id.lower().partition("~")[0] == new.id.lower().partition("~")[0]  # see `suffixed_id`
+    if not (same_name or clues.same_source or same_link or _Text.EQUAL in (pair.body, pair.answer)):
         return Likeness.NONE
     if pair.says_the_same(clues):
         return Likeness.EDITED if pair.other_topic and not clues.is_beside else Likeness.SAME

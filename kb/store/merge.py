@@ -8,6 +8,7 @@ from datetime import datetime, time
 from typing import Any, TypeVar
 
 from kb.store.identity import has_address, is_cut
+from kb.text.patterns import lazy
 from kb.threads import Comment, Thread
 
 _Post = TypeVar("_Post", Thread, Comment)
@@ -16,7 +17,7 @@ _Post = TypeVar("_Post", Thread, Comment)
 _OF_THE_STATE = ("state_reason", "closed_at", "closed_by", "duplicate_of", "fix_url")
 _MARKS = ("accepted", "pinned", "hidden")
 _ANYONE = object()
-_MARKUP = re.compile(r"<[^<>]*>|\]\([^()]*\)")  # HTML's tags, and the targets of Markdown's links
+_MARKUP = lazy(r"<[^<>]*>|\]\([^()]*\)")  # HTML's tags, and the targets of Markdown's links
 _OUTDATED = "outdated"  # as GitHub says of a minimised comment
 
 
@@ -41,6 +42,10 @@ def _filled(best: _Post, other: _Post, keep: Sequence[str]) -> _Post:
     names = (each.name for each in fields(other) if each.name not in keep)
     gaps: dict[str, Any] = {name: getattr(other, name) for name in names if not getattr(best, name)}
     return replace(best, **{name: value for name, value in gaps.items() if value})
+
+
+# The rules by which `_pair_up` knows a comment again, the surest first. Each gives the keys under which a comment is
+# listed if `is_listed`, and otherwise the keys under which to look for its twin.
 
 
 def _by_id(comment: Comment, _: bool) -> list[object]:
@@ -73,7 +78,7 @@ def _by_words(comment: Comment, is_listed: bool) -> list[object]:
 
 
 def _by_moment(comment: Comment, is_listed: bool) -> list[object]:
-    """An edited comment, by its author and time. A bare day proves nothing, and two numbered comments are two."""
+    """An edited comment keeps its author and time. A day without a time proves nothing, and two ids mean two."""
     if not comment.author or not comment.created_at or comment.created_at.time() == time.min:
         return []
     moment, is_numbered = (comment.author, comment.created_at), (comment.id or "").isdecimal()
@@ -85,8 +90,7 @@ def _by_moment(comment: Comment, is_listed: bool) -> list[object]:
 def _pair_up(best: Sequence[Comment], other: Sequence[Comment]) -> dict[int, int]:
     """For each position in `best`, where the same comment stands in `other`. Sources differ in what they keep.
 
-    Each rule lists the comments of `other` under keys (`is_listed`), and gives the keys to look up for those of `best`,
-    so that time stays linear.
+    Twins are looked up by keys, and not by comparing all pairs, so that time stays linear.
     """
     pairs: dict[int, int] = {}
     taken: set[int] = set()
@@ -109,12 +113,12 @@ def _pair_up(best: Sequence[Comment], other: Sequence[Comment]) -> dict[int, int
 
 
 def _is_answer_cell(comment: Comment) -> bool:
-    """Whether this is a table's answer, which nothing but its mark identifies."""
+    """Whether this is the answer column of a table's row, which has no id, author or date to know it by."""
     return comment.accepted and not (comment.id or comment.author or comment.created_at)
 
 
 def _with_answer_of(new: Sequence[Comment], old: Sequence[Comment]) -> Sequence[Comment]:
-    """`old`, with its answer as `new` words it."""
+    """The `old` comments, with a table's answer among them replaced by that of `new`."""
     answer = next(filter(_is_answer_cell, new), None)
     if answer is None:
         return old
@@ -183,14 +187,21 @@ def _with_displaced_text(merged: Thread, old: Thread) -> Thread:
     """Keep the body and the answer that the other copy words differently, as comments that are marked outdated."""
     is_later = merged.updated_at and old.updated_at and merged.updated_at > old.updated_at
     is_reformatted = old.body.startswith("<") and _unmarked(old.body) == _unmarked(merged.body)
-    texts = [
-        *([] if is_later or is_reformatted else [old.body]),
-        *(each.body for each in old.comments if _is_answer_cell(each)),
-    ]
+    texts = [] if is_later or is_reformatted else [old.body]
+    texts += [each.body for each in old.comments if _is_answer_cell(each)]
     comments = [each for each in merged.comments if each != Comment(body=merged.body, hidden=_OUTDATED)]
     kept = [" ".join(post.body.split()) for post in (merged, *comments)]
     lost = [text for text in texts if not any(" ".join(text.rstrip(". …").split()) in each for each in kept)]
     return replace(merged, comments=[*comments, *(Comment(body=text, hidden=_OUTDATED) for text in lost)])
+
+
+def _uncut(new: Thread, old: Thread, foreign: bool) -> Thread:
+    """`new`, with the whole title and body where it has only their start. Its own source may have shortened them."""
+    for name in ("title", "body"):
+        ours, theirs = getattr(old, name), getattr(new, name)
+        if is_cut(theirs, ours) and (theirs.endswith(("...", "…")) or (foreign and name == "body")):
+            new = replace(new, **{name: ours})
+    return new
 
 
 def merge(old: Thread, new: Thread, *, complete: bool = False, foreign: bool = False) -> Thread:
@@ -210,23 +221,14 @@ def merge(old: Thread, new: Thread, *, complete: bool = False, foreign: bool = F
         keep += ["labels", "reactions", "body", "comment_count", "duplicate_of"]
         comments = _comments_by_the_source(old, new)
     elif best is old:
-        keep += [] if old.comment_count is None else ["comment_count"]  # a count of 0 is no gap
+        if old.comment_count is not None:
+            keep.append("comment_count")  # a count of 0 is no gap to fill
         comments = _comments_with_an_older_copys(old, new)
     else:
         comments = merge_comments(new.comments, _with_answer_of(new.comments, old.comments))
-    if not complete and best is new:
         best = _uncut(new, old, foreign)
     if other.kind == "discussion" or (other.kind, best.kind) == ("faq", "page"):  # a poorer source cannot tell
         best = replace(best, kind=other.kind)
     flags: dict[str, Any] = {"private": old.private or new.private, "live": old.live and new.live}
     merged = replace(_filled(best, other, keep), id=old.id, comments=comments, **flags)
     return _with_displaced_text(merged, old) if foreign and not complete else merged
-
-
-def _uncut(new: Thread, old: Thread, foreign: bool) -> Thread:
-    """`new`, with the whole title and body where it has only their start. Its own source may have shortened them."""
-    for name in ("title", "body"):
-        ours, theirs = getattr(old, name), getattr(new, name)
-        if is_cut(theirs, ours) and (theirs.endswith(("...", "…")) or (foreign and name == "body")):
-            new = replace(new, **{name: ours})
-    return new

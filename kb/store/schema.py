@@ -2,10 +2,10 @@
 
 # Format 2 only counted, by repository, the threads that live searches added. Those searches also read private
 # repositories, so such a thread counts as private until its tracker says otherwise.
-LEFT_BY_LIVE_SEARCHES = """repo IN (
+_LEFT_BY_LIVE_SEARCHES = """repo IN (
     SELECT kept.name FROM records AS kept
     WHERE kept.topic = 'live'
-    AND CAST(kept.value AS INTEGER) >= (SELECT count(*) FROM threads AS held WHERE held.repo = kept.name)
+    AND CAST(kept.value AS INTEGER) >= (SELECT count(*) FROM main.threads AS held WHERE held.repo = kept.name)
     AND NOT EXISTS (SELECT 1 FROM records WHERE topic = 'sync' AND name LIKE '%/' || kept.name)
 )"""
 _KIND = "CASE WHEN json_valid(value) THEN json_extract(value, '$.kind') END"
@@ -83,7 +83,7 @@ MIGRATIONS: list[list[str]] = [
     [
         "ALTER TABLE threads ADD COLUMN private INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE threads ADD COLUMN live INTEGER NOT NULL DEFAULT 0",
-        f"UPDATE threads SET private = 1, live = 1 WHERE {LEFT_BY_LIVE_SEARCHES}",
+        f"UPDATE threads SET private = 1, live = 1 WHERE {_LEFT_BY_LIVE_SEARCHES}",
         "CREATE INDEX private_threads ON threads (repo) WHERE private",
         # The latest writes, so that a build need not look at every thread.
         """CREATE TABLE changes (
@@ -135,5 +135,13 @@ MIGRATIONS: list[list[str]] = [
         "INSERT INTO records VALUES ('store', 'name', json_quote(lower(hex(randomblob(12)))))",
     ],
 ]
-CORRECTIONS_SINCE = 2
-PRIVACY_SINCE = 3  # also the log of changes, and earlier corrections
+
+# A store on a full or read-only disk cannot be upgraded. For each older format, these statements make temporary
+# stand-ins for what it lacks, so that the same queries read it.
+_LACKING_IN_2 = [
+    f"""CREATE TEMP VIEW threads AS
+        SELECT *, {_LEFT_BY_LIVE_SEARCHES} AS private, {_LEFT_BY_LIVE_SEARCHES} AS live FROM main.threads""",
+    "CREATE TEMP TABLE changes (number, stamp, key, erased)",
+    "CREATE TEMP TABLE earlier_corrections (number, id, question, waits, pulled, value)",
+]
+STAND_INS = {1: [*_LACKING_IN_2, "CREATE TEMP TABLE corrections (id, made_at, pulled, value)"], 2: _LACKING_IN_2}

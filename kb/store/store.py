@@ -1,47 +1,28 @@
-"""`Store`: what the rest of kb may do with a home's threads, corrections and records."""
+"""`Store`: all that the rest of kb may do with a home's threads and records."""
 
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from datetime import datetime
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from kb.ids import forum_name, host_of, is_elsewhere, to_id
+from kb.ids import forum_name, host_of, is_elsewhere, is_url, to_id, to_repo
 from kb.language import say
 from kb.results import ImportReport
-from kb.store import correction_rows
-from kb.store.database import Database, create_whole
+from kb.store import corrections
+from kb.store.database import Database, UnreadableValueError, create_whole
 from kb.store.identity import Clues, answer_of, has_address, likeness, suffixed_id
 from kb.store.merge import merge, merge_comments
-from kb.store.schema import LEFT_BY_LIVE_SEARCHES, MIGRATIONS
-from kb.store.thread_rows import (
-    HEAD,
-    ORIGINS,
-    WAITING,
-    admit,
-    by_id,
-    carry,
-    drop,
-    find,
-    from_json,
-    is_current,
-    load,
-    log_change,
-    loses_text,
-    readable,
-    readmit,
-    remove,
-    save,
-    storable,
-    was_removed,
-)
+from kb.store.schema import MIGRATIONS, STAND_INS
+from kb.store.thread_rows import HEAD, ORIGINS, WAITING, by_id, find, load, try_load, log_change, save, storable
 from kb.threads import PAGE_KINDS, Comment, Correction, Thread
 
 THREADS_PER_COMMIT = 500
+SYNC = "sync"  # the topic of the records that say how far each repository was read
 _FEW = 4  # candidates from each query, so that a table whose rows all share a number or a title takes linear time
 _CANDIDATES = (
     "SELECT key FROM threads WHERE id > :id || '~' AND id < :id || '~~'",
@@ -55,22 +36,47 @@ _CANDIDATES = (
 )
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(NamedTuple):
     """What was written since a mark."""
 
     digests: dict[int, int | None]  # by key; None for a thread that is gone
     erased: frozenset[int]  # the keys of those that lost text, which must not stay anywhere else either
 
 
-def _of_repo(repo: str | None) -> tuple[str, list[str]]:
-    return ("WHERE repo = ?", [repo]) if repo else ("", [])
+def _from_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError) as error:
+        raise UnreadableValueError("a stored value is not JSON") from error
 
 
-def _as_its_source_has_it(thread: Thread) -> Thread:
+def _without_correction(thread: Thread) -> Thread:
+    """A plain `Thread`, also for a subclass, so that it compares equal to the copy held."""
     if type(thread) is Thread and thread.correction is None:
         return thread
     return Thread(**{each.name: getattr(thread, each.name) for each in fields(Thread) if each.name != "correction"})
+
+
+def _loses_text(old: Thread, new: Thread) -> bool:
+    kept = {comment.body for comment in new.comments}
+    return old.title not in new.title or old.body not in new.body or any(each.body not in kept for each in old.comments)
+
+
+def _repo_named(ref: str) -> str | None:
+    """The address of a thread, a commit or a file does not stand for its whole repository."""
+    below = ref.partition("?")[0].rstrip("/").split("/")[5:] if is_url(ref) else []
+    return to_repo(ref) if to_id(ref) == ref and below in ([], ["issues"], ["discussions"]) else None
+
+
+def _admit(db: sqlite3.Connection, thread: Thread, *, revive: bool) -> bool:
+    """Whether a thread that is not held may come in. The user may have removed it, or its repository."""
+    host = host_of(thread.url)
+    ids = (thread.id, f"{host}/{thread.id}")
+    if revive:
+        db.execute("DELETE FROM removed WHERE name IN (?, ?)", ids)
+        return True
+    names = (*ids, thread.repo, f"{host}/{thread.repo}")
+    return not db.execute("SELECT 1 FROM removed WHERE name IN (?, ?, ?, ?)", names).fetchone()
 
 
 def _placed(db: sqlite3.Connection, thread: Thread) -> tuple[Thread, sqlite3.Row | None]:
@@ -84,24 +90,15 @@ def _placed(db: sqlite3.Connection, thread: Thread) -> tuple[Thread, sqlite3.Row
     return (replace(thread, id=f"{host}/{thread.id}"), hosted) if row or hosted else (thread, None)
 
 
-def _whole(db: sqlite3.Connection, key: int) -> Thread:
-    thread = load(db, key)
-    correction = correction_rows.of_thread(db, thread)
-    return replace(thread, correction=correction) if correction else thread
-
-
 class Store:
     """Safe to share between threads. A `ref` is a thread's id or URL; ids ignore ASCII case."""
 
     def __init__(self, path: Path) -> None:
         if not path.exists():
             create_whole(path, MIGRATIONS)
+        self.path = path
         advice = say("restore it from a backup, or move it away and import again")
-        self._db = Database(path, MIGRATIONS, advice, create=False)
-
-    @property
-    def path(self) -> Path:
-        return self._db.path
+        self._db = Database(path, MIGRATIONS, advice, create=False, stand_ins=STAND_INS)
 
     def close(self) -> None:
         self._db.close()
@@ -110,13 +107,26 @@ class Store:
         """A random name that the store got when it was made."""
         return self.record("store", "name") or ""
 
-    def transaction(self) -> AbstractContextManager[object]:
+    def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         """Make the writes inside one step, such as a page of threads and its cursor."""
         return self._db.writing()
 
-    def snapshot(self) -> AbstractContextManager[object]:
+    def snapshot(self) -> AbstractContextManager[sqlite3.Connection]:
         """Make the reads inside see one state of the store, whatever is written meanwhile."""
         return self._db.reading()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._db.reading() as db:
+            return db.execute(query, values).fetchall()
+
+    def _column(self, query: str, *values: object) -> list[Any]:
+        return [value for (value,) in self._rows(query, *values)]
+
+    def _execute(self, statement: str, *values: object) -> None:
+        with self._db.writing() as db:
+            db.execute(statement, values)
+
+    # Writing threads
 
     def put(
         self,
@@ -137,8 +147,8 @@ class Store:
         while batch := list(islice(waiting, THREADS_PER_COMMIT)):
             with self._db.writing() as db:
                 for given in batch:
-                    thread, key, old = self._meet(db, _as_its_source_has_it(given))
-                    if key is None and not admit(db, thread, revive=revive):
+                    thread, key, old = self._meet(db, _without_correction(given))
+                    if key is None and not _admit(db, thread, revive=revive):
                         report.skipped["removed earlier"] += 1
                         continue
                     merged = thread if old in (None, thread) else merge(old, thread, complete=complete, foreign=foreign)
@@ -147,39 +157,39 @@ class Store:
                         merged = replace(merged, private=thread.private)  # only its tracker or page makes it public
                     self._write(db, key, old, merged)
                     if complete and key is None:  # it has all its comments, so none need wait for it
-                        db.execute("DELETE FROM records WHERE topic = ? AND name = ?", (WAITING, merged.id))
-                    is_corrected = correction_rows.take(db, merged, given.correction, pulled=pulled)
+                        self.set_record(WAITING, merged.id, None)
+                    is_corrected = corrections.take(db, merged, given.correction, pulled=pulled)
                     if key is None:
                         report.added += 1
                     elif merged != old or is_corrected:
                         report.updated += 1
                     else:
                         report.unchanged += 1
-                    if is_corrected:
-                        self._log_correction(db, merged.id)
         return report
 
     def _meet(self, db: sqlite3.Connection, thread: Thread) -> tuple[Thread, int | None, Thread | None]:
-        """The thread under its id in this store, and the key and copy held. A damaged copy is None, and gets mended."""
+        """The thread under its id in this store, with the key and the copy that are held for it.
+
+        A damaged copy comes back as None, so that the new one replaces it.
+        """
         thread, row = _placed(db, thread)
-        old = readable(db, row["key"]) if row else None
-        is_displaced = old and has_address(thread) and not has_address(old)
-        if old and is_displaced and not likeness(old, thread, Clues(is_keyed=True)):
+        old = try_load(db, row["key"]) if row else None
+        if old and has_address(thread) and not has_address(old) and not likeness(old, thread, Clues(is_keyed=True)):
             # A table's row had the number of this tracker's thread. It makes way, and keeps its correction.
-            free_id = next(each for n in count() if not by_id(db, each := suffixed_id(old, *[n] * bool(n))))
-            self.rename(old.id, replace(old, id=free_id))
+            ids = chain([suffixed_id(old)], (suffixed_id(old, number) for number in count(1)))
+            self.rename(old.id, replace(old, id=next(each for each in ids if not by_id(db, each))))
             return thread, None, None
         return thread, row["key"] if row else None, old
 
     def _write(self, db: sqlite3.Connection, key: int | None, old: Thread | None, thread: Thread) -> None:
         if thread == old:
             return
-        erased = key is not None and (old is None or loses_text(old, thread))
+        erased = key is not None and (old is None or _loses_text(old, thread))
         save(db, key, thread, erased=erased)
         if key is None:
-            correction_rows.bring_back(db, thread)
+            corrections.bring_back(db, thread)
         else:
-            correction_rows.follow(db, thread)
+            corrections.follow(db, thread)
         if erased:
             self._db.note_erasure()
 
@@ -188,17 +198,17 @@ class Store:
         with self._db.writing() as db:
             if (row := by_id(db, old_id)) is None:
                 return
-            thread, other = _placed(db, _as_its_source_has_it(thread))
-            correction_rows.move(db, old_id, thread.id)
+            thread, other = _placed(db, _without_correction(thread))
+            corrections.move(db, old_id, thread.id)
             db.execute(
                 "UPDATE OR REPLACE records SET name = ? WHERE topic = ? AND name = ?", (thread.id, ORIGINS, old_id)
             )
             is_taken = other is not None and other["key"] != row["key"]
-            if is_taken or not admit(db, thread, revive=False):
+            if is_taken or not _admit(db, thread, revive=False):
                 self.delete([old_id])
                 self.put([thread])
             else:
-                self._write(db, row["key"], readable(db, row["key"]), thread)
+                self._write(db, row["key"], try_load(db, row["key"]), thread)
 
     def add_comments(self, ref: str, comments: Sequence[Comment]) -> bool | None:
         """Merge comments that came without their thread. Says whether that changed it; None if it is not held."""
@@ -210,67 +220,77 @@ class Store:
             self._write(db, row["key"], old, merged)
             return merged != old
 
-    def _log_correction(self, db: sqlite3.Connection, thread_id: str) -> None:
-        if row := by_id(db, thread_id):
-            log_change(db, row["key"], erased=False)
-
-    def set_correction(self, thread_id: str, correction: Correction | None) -> None:
-        """The user's own word on a thread's answer, as of now; None takes it back. The last one joins the history."""
+    def set_private(self, repo: str, url: str, private: bool) -> None:
+        """Take the tracker's word on a whole repository, whose address is `url`."""
         with self._db.writing() as db:
-            correction_rows.set_own(db, thread_id, correction)
-            self._log_correction(db, thread_id)
+            for row in db.execute(f"{HEAD} WHERE repo = ? AND private != ?", (repo, private)).fetchall():
+                # What was imported under the repository's name is not the tracker's to make public.
+                is_the_trackers = row["url"] and to_id(row["url"]) != row["url"]
+                if (private or is_the_trackers) and not is_elsewhere(url, row["url"]):
+                    old = load(db, row["key"])
+                    self._write(db, row["key"], old, replace(old, private=private))
 
-    def earlier_corrections(self, ref: str) -> dict[int, Correction]:
-        """By a number for `restore_correction`, the latest first. What people wrote outlives even its thread."""
-        with self._db.reading() as db:
+    # Removing threads
+
+    def delete(self, ids: Iterable[str]) -> int:
+        """Drop threads that their source no longer has. Returns how many were held."""
+        with self._db.writing() as db:
+            rows = [row for each in dict.fromkeys(ids) if (row := by_id(db, each))]
+            for key, thread_id, _ in rows:
+                corrections.set_aside(db, thread_id, key)
+                db.execute("DELETE FROM threads WHERE key = ?", (key,))
+                self.set_record(ORIGINS, thread_id, None)
+                log_change(db, key, erased=True)
+                self._db.note_erasure()
+            return len(rows)
+
+    def remove(self, ref: str) -> int:
+        """Drop a thread or a repository at the user's wish. Returns how many threads went.
+
+        The thread's id, `owner/repo` or `host/owner/repo` is remembered, so that no sync or pull brings it back.
+        """
+        ref = storable(ref)
+        with self._db.writing() as db:
             row = find(db, ref)
-            return correction_rows.earlier(db, row["id"] if row else to_id(storable(ref)), of_any_thread=row is None)
+            # A page of questions was split into threads that are named `page#question`.
+            page = (row["id"] if row else ref).replace("/", ":")
+            query = "SELECT id FROM threads WHERE id > ? AND id < ? AND kind IN ('page', 'faq')"
+            ids = names = ([row["id"]] if row else []) + self._column(query, f"{page}#", f"{page}$")
+            if not ids and (repo := _repo_named(ref)):
+                held = self._rows(f"{HEAD} WHERE repo = ?", repo)
+                if ids := [each["id"] for each in held if not is_elsewhere(ref, each["url"])]:
+                    names = [repo if len(ids) == len(held) else f"{host_of(ref)}/{repo}"]
+                self.drop_records(WAITING, f"{repo}#")
+            db.executemany("INSERT OR IGNORE INTO removed VALUES (?)", ((name,) for name in names))
+            self._db.note_erasure()
+            return self.delete(ids)
 
-    def restore_correction(self, thread_id: str, number: int) -> None:
-        """Put an earlier correction in force again."""
-        with self._db.writing() as db:
-            self.set_correction(thread_id, self.earlier_corrections(thread_id)[number])
-            correction_rows.forget_earlier(db, number)
+    def was_removed(self, ref: str) -> bool:
+        """Whether the user took this thread or repository out earlier."""
+        ref = storable(ref)
+        name = _repo_named(ref) or to_id(ref)
+        return bool(self._rows("SELECT 1 FROM removed WHERE name IN (?, ?)", name, f"{host_of(ref)}/{name}"))
 
-    def step_back(self, thread_id: str) -> None:
-        """Undo the correction in force: the one before it stands again, or none. It goes to the history's end."""
-        with self._db.writing() as db:
-            self.set_correction(thread_id, None)
-            undone, *earlier = self.earlier_corrections(thread_id)
-            correction_rows.mark_undone(db, undone)
-            if earlier and earlier[0] > 0:
-                self.restore_correction(thread_id, earlier[0])
+    def readmit(self, repo: str) -> None:
+        """Let a removed repository in again, on any host. Threads that were removed one by one stay out."""
+        ending = f"/{repo}"
+        self._execute("DELETE FROM removed WHERE substr('/' || name, ?) = ? COLLATE NOCASE", -len(ending), ending)
 
-    def written_answers(self) -> list[tuple[str, Correction, bool]]:
-        """Every answer that someone wrote: its thread's id, the correction, and whether it is in force."""
-        with self._db.reading() as db:
-            return correction_rows.written(db)
+    def forget_removals(self, repo: str) -> None:
+        """Another repository has taken this name, so the numbers that were removed are other threads now."""
+        self._execute("DELETE FROM removed WHERE name > ? AND name < ?", f"{repo}#", f"{repo}$")
 
-    def resets(self) -> dict[int, datetime]:
-        """When each correction that was taken back ended, by its thread's key."""
-        with self._db.reading() as db:
-            return correction_rows.resets(db)
+    def carry_removals(self, old_repo: str, new_repo: str) -> None:
+        """Keep the removed threads of a renamed repository out under its new name too."""
+        statement = "INSERT OR IGNORE INTO removed SELECT ? || substr(name, ?) FROM removed WHERE name > ? AND name < ?"
+        self._execute(statement, new_repo, len(old_repo) + 1, f"{old_repo}#", f"{old_repo}$")
 
-    def take_pulled_reset(self, thread_id: str, time: datetime) -> bool:
-        """End a correction that came in a pack, if it is older. Says whether there was one."""
-        with self._db.writing() as db:
-            if is_ended := correction_rows.take_pulled_reset(db, thread_id, time):
-                self._log_correction(db, thread_id)
-            return is_ended
-
-    def open_keys(self) -> list[int]:
-        with self._db.reading() as db:
-            return [key for (key,) in db.execute("SELECT key FROM threads WHERE state = 'open'")]
-
-    def corrected_keys(self) -> list[int]:
-        """The threads with a correction in force. Corrections change neither digests nor the checksum."""
-        with self._db.reading() as db:
-            return correction_rows.keys(db)
+    # Reading threads
 
     def get(self, ref: str) -> Thread | None:
         with self._db.reading() as db:
             row = find(db, ref)
-            return _whole(db, row["key"]) if row else None
+            return corrections.with_correction(db, load(db, row["key"])) if row else None
 
     def key_of(self, ref: str) -> int | None:
         with self._db.reading() as db:
@@ -287,15 +307,15 @@ class Store:
             keys += [key for query in _CANDIDATES for (key,) in db.execute(f"{query} LIMIT {_FEW}", values)]
         for key in dict.fromkeys(keys):
             with self._db.reading() as db:
-                held = readable(db, key)
+                held = try_load(db, key)
             if held:
                 yield held
 
     def by_keys(self, keys: Iterable[int]) -> dict[int, tuple[int, Thread]]:
         """The digest and thread of each key that is still held."""
         with self._db.reading() as db:
-            held = (db.execute("SELECT key, digest FROM threads WHERE key = ?", (key,)).fetchone() for key in keys)
-            return {key: (digest, _whole(db, key)) for key, digest in filter(None, held)}
+            held = (row for key in keys for row in db.execute("SELECT key, digest FROM threads WHERE key = ?", (key,)))
+            return {key: (digest, corrections.with_correction(db, load(db, key))) for key, digest in held}
 
     def threads(self, repo: str | None = None) -> Iterator[Thread]:
         """All threads, or one repository's, by repository and number."""
@@ -305,24 +325,90 @@ class Store:
 
     def keys(self, repo: str | None = None) -> list[int]:
         """The keys of all threads, or of one repository's, by repository and number."""
-        where, values = _of_repo(repo)
-        with self._db.reading() as db:
-            return [key for (key,) in db.execute(f"SELECT key FROM threads {where} ORDER BY repo, number, id", values)]
+        if repo:
+            return self._column("SELECT key FROM threads WHERE repo = ? ORDER BY number, id", repo)
+        return self._column("SELECT key FROM threads ORDER BY repo, number, id")
+
+    def open_keys(self) -> list[int]:
+        return self._column("SELECT key FROM threads WHERE state = 'open'")
 
     def ids(self, repo: str) -> list[str]:
-        with self._db.reading() as db:
-            return [name for (name,) in db.execute("SELECT id FROM threads WHERE repo = ? ORDER BY number", (repo,))]
+        return self._column("SELECT id FROM threads WHERE repo = ? ORDER BY number", repo)
+
+    def _has_thread(self, condition: str, *values: object) -> bool:
+        return bool(self._rows(f"SELECT 1 FROM threads WHERE {condition} LIMIT 1", *values))
+
+    def is_empty(self, repo: str | None = None) -> bool:
+        return not (self._has_thread("repo = ?", repo) if repo else self._has_thread("true"))
+
+    def is_only_live(self, repo: str) -> bool:
+        """Whether the home has nothing of the repository but what live searches left, if that."""
+        return not self._has_thread("repo = ? AND NOT live", repo)
+
+    def has_private(self) -> bool:
+        """Whether any thread is private, or may be. This costs the same in a store of any size."""
+        with self._db.reading():
+            return self._has_thread("private") or bool(self.repos_of_unknown_visibility())
+
+    def repos_of_unknown_visibility(self) -> set[str]:
+        """The repositories and forums, in lower case, that count as private until a sync has asked.
+
+        An earlier kb may have read them with a token, and did not note what is private.
+        """
+        names = set()
+        for key, state in self.records(SYNC).items():
+            if state.get("knows_privacy"):
+                continue
+            apis = {name.removesuffix("-since") for name in state["walks"]} - {"rest"}  # REST is read without a token
+            if "discourse" in apis:
+                names.add(forum_name(f"https://{key}"))
+            elif apis and state["id"] is not None:  # without an id, all of it came in packs
+                names.add(key.partition("/")[2])
+        return {name for name in names if not self.is_empty(name)}
+
+    def counts(self) -> dict[str | None, int]:
+        """Threads by repository; pages count under None."""
+        return dict(self._rows("SELECT repo, count(*) FROM threads GROUP BY repo"))
+
+    def comment_count(self) -> int:
+        return int(self._column("SELECT count(*) FROM comments")[0])
+
+    # Reading corrections; `kb.store.corrections` changes them
+
+    def corrected_keys(self) -> list[int]:
+        """The threads with a correction in force. Corrections change neither digests nor the checksum."""
+        return self._column("SELECT key FROM corrections CROSS JOIN threads USING (id) WHERE value NOTNULL")
+
+    def resets(self) -> dict[int, datetime]:
+        """When each correction that was taken back ended, by its thread's key."""
+        query = "SELECT key, made_at FROM corrections CROSS JOIN threads USING (id) WHERE value ISNULL"
+        return {key: datetime.fromisoformat(time) for key, time in self._rows(query) if time}
+
+    def written_answers(self) -> list[tuple[str, Correction, bool]]:
+        """Every answer that someone wrote: its thread's id, the correction, and whether it is in force."""
+        with self._db.reading():
+            rows = self._rows("SELECT id, value, true AS in_force FROM corrections")
+            rows += self._rows("SELECT id, value, false AS in_force FROM earlier_corrections ORDER BY number DESC")
+            found = ((row, corrections.from_row(row)) for row in rows)
+            return [(row["id"], each, bool(row["in_force"])) for row, each in found if each and each.kind == "text"]
+
+    def step_back(self, thread_id: str) -> None:
+        corrections.step_back(self, thread_id)
+
+    # What has changed, for the index
+
+    def checksum(self) -> int:
+        """A number that changes with any thread."""
+        return int(self._column("SELECT value FROM checksum")[0])
 
     def digests(self) -> dict[int, int]:
         """A digest of each thread's content, by key."""
         with self._db.reading() as db:
-            return dict(db.execute("SELECT key, digest FROM threads INDEXED BY threads_by_digest"))
+            return dict(db.execute("SELECT key, digest FROM main.threads INDEXED BY threads_by_digest"))
 
     def mark(self) -> str:
-        """Names the store's present state, for `changes_since`."""
-        with self._db.reading() as db:
-            query = "SELECT number || ':' || stamp FROM changes ORDER BY number DESC LIMIT 1"
-            return str(db.execute(query).fetchone()[0]) if is_current(db) else ""
+        """A name for the store's present state, to give to `changes_since`."""
+        return "".join(self._column("SELECT number || ':' || stamp FROM changes ORDER BY number DESC LIMIT 1"))
 
     def revision(self) -> int:
         """A number that grows with every change to a thread or a correction."""
@@ -331,121 +417,37 @@ class Store:
     def changes_since(self, mark: str) -> Changes | None:
         """None if the mark is too old or another store's, as after restoring a backup: then compare `digests`."""
         number, _, stamp = mark.partition(":")
-        with self._db.reading() as db:
-            known = "SELECT 1 FROM changes WHERE number = ? AND stamp = ?"
-            if not (is_current(db) and db.execute(known, (number, stamp)).fetchone()):
+        with self._db.reading():
+            if not self._rows("SELECT 1 FROM changes WHERE number = ? AND stamp = ?", number, stamp):
                 return None
             query = "SELECT key, digest, erased FROM changes LEFT JOIN threads USING (key) WHERE changes.number > ?"
-            rows = db.execute(query, (number,)).fetchall()
+            rows = self._rows(query, number)
         return Changes({key: digest for key, digest, _ in rows}, frozenset(key for key, _, erased in rows if erased))
 
-    def has_private(self) -> bool:
-        """Whether any thread is private, or may be. Costs the same in a store of any size."""
-        with self._db.reading() as db:
-            private = "private" if is_current(db) else LEFT_BY_LIVE_SEARCHES
-            is_marked = db.execute(f"SELECT 1 FROM threads WHERE {private} LIMIT 1").fetchone() is not None
-            return is_marked or bool(self.repos_of_unknown_visibility())
-
-    def repos_of_unknown_visibility(self) -> set[str]:
-        """The repositories and forums, in lower case, that a sync may have read with a token without noting what is
-        private. They count as private until a sync has asked.
-        """
-        names = set()
-        for key, state in self.records("sync").items():
-            apis = {name.removesuffix("-since") for name in state["walks"]} - {"rest"}  # REST is read without a token
-            if state.get("knows_privacy"):
-                continue
-            if "discourse" in apis:
-                names.add(forum_name(f"https://{key}"))
-            elif apis and state["id"] is not None:  # without an id, all of it came in packs
-                names.add(key.partition("/")[2])
-        return {name for name in names if not self.is_empty(name)}
-
-    def set_private(self, repo: str, url: str, private: bool) -> None:
-        """The tracker's word on a whole repository, whose address is `url`."""
-        with self._db.writing() as db:
-            for row in db.execute(f"{HEAD} WHERE repo = ? AND private != ?", (repo, private)).fetchall():
-                # What was imported under the repository's name is not the tracker's to make public.
-                if not is_elsewhere(url, row["url"]) and (private or to_id(row["url"] or "") != (row["url"] or "")):
-                    old = load(db, row["key"])
-                    self._write(db, row["key"], old, replace(old, private=private))
-
-    def checksum(self) -> int:
-        """A number that changes with any thread."""
-        with self._db.reading() as db:
-            return int(db.execute("SELECT value FROM checksum").fetchone()[0])
-
-    def is_empty(self, repo: str | None = None) -> bool:
-        where, values = _of_repo(repo)
-        with self._db.reading() as db:
-            return db.execute(f"SELECT 1 FROM threads {where} LIMIT 1", values).fetchone() is None
-
-    def is_only_live(self, repo: str) -> bool:
-        """Whether the home has nothing of the repository but what live searches left, if that."""
-        with self._db.reading() as db:
-            live = "live" if is_current(db) else LEFT_BY_LIVE_SEARCHES
-            return db.execute(f"SELECT 1 FROM threads WHERE repo = ? AND NOT {live}", (repo,)).fetchone() is None
-
-    def counts(self) -> dict[str | None, int]:
-        """Threads by repository; pages count under None."""
-        with self._db.reading() as db:
-            return dict(db.execute("SELECT repo, count(*) FROM threads GROUP BY repo"))
-
-    def comment_count(self) -> int:
-        with self._db.reading() as db:
-            return int(db.execute("SELECT count(*) FROM comments").fetchone()[0])
-
-    def delete(self, ids: Iterable[str]) -> int:
-        """Drop threads that their tracker no longer has."""
-        with self._db.writing() as db:
-            if rows := [row for each in dict.fromkeys(ids) if (row := by_id(db, each))]:
-                self._db.note_erasure()
-            return drop(db, rows)
-
-    def remove(self, ref: str) -> int:
-        """Drop a thread or a repository at the user's wish, and remember that. Returns how many threads went."""
-        with self._db.writing() as db:
-            self._db.note_erasure()
-            return remove(db, ref)
-
-    def was_removed(self, ref: str) -> bool:
-        """Whether the user took this thread or repository out earlier."""
-        with self._db.reading() as db:
-            return was_removed(db, ref)
-
-    def readmit(self, repo: str) -> None:
-        """Let a removed repository in again. Threads that were removed one by one stay out."""
-        with self._db.writing() as db:
-            readmit(db, repo)
-
-    def forget_removals(self, repo: str) -> None:
-        """Another repository has taken this name, so the numbers that were removed are other threads now."""
-        with self._db.writing() as db:
-            db.execute("DELETE FROM removed WHERE name > ? AND name < ?", (f"{repo}#", f"{repo}$"))
-
-    def carry_removals(self, old_repo: str, new_repo: str) -> None:
-        """Keep the removed threads of a renamed repository out under its new name too."""
-        with self._db.writing() as db:
-            carry(db, old_repo, new_repo)
+    # Records: small JSON values that are kept beside the threads, by topic and name
 
     def record(self, topic: str, name: str) -> Any:
-        """A small JSON value kept beside the threads, or None."""
+        """None if there is no such record."""
         with self._db.reading() as db:
             row = db.execute("SELECT value FROM records WHERE topic = ? AND name = ?", (topic, name)).fetchone()
-            return from_json(row[0]) if row else None
+            return _from_json(row[0]) if row else None
 
     def records(self, topic: str) -> dict[str, Any]:
         with self._db.reading() as db:
             found = db.execute("SELECT name, value FROM records WHERE topic = ? ORDER BY name", (topic,))
-            return {name: from_json(value) for name, value in found}
+            return {name: _from_json(value) for name, value in found}
 
     def has_records(self, topic: str) -> bool:
-        with self._db.reading() as db:
-            return db.execute("SELECT 1 FROM records WHERE topic = ?", (topic,)).fetchone() is not None
+        return bool(self._rows("SELECT 1 FROM records WHERE topic = ? LIMIT 1", topic))
 
     def set_record(self, topic: str, name: str, value: Any) -> None:
         """Keep a JSON value; None deletes it."""
-        with self._db.writing() as db:
-            db.execute("DELETE FROM records WHERE topic = ? AND name = ?", (topic, name))
-            if value is not None:
-                db.execute("INSERT INTO records VALUES (?, ?, ?)", (topic, name, json.dumps(value)))
+        if value is None:
+            self._execute("DELETE FROM records WHERE topic = ? AND name = ?", topic, name)
+        else:
+            self._execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", topic, name, json.dumps(value))
+
+    def drop_records(self, topic: str, prefix: str = "") -> None:
+        """Delete the topic's records whose names start with `prefix`."""
+        statement = "DELETE FROM records WHERE topic = ? AND substr(name, 1, ?) = ? COLLATE NOCASE"
+        self._execute(statement, topic, len(prefix), prefix)

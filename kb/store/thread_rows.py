@@ -1,4 +1,4 @@
-"""The tables of threads: reading, writing and finding one, and remembering those that the user took out."""
+"""The tables of threads and comments: reading, writing and finding one thread."""
 
 import hashlib
 import json
@@ -8,32 +8,26 @@ from dataclasses import fields
 from typing import Any
 
 from kb.errors import InputError, StorageError
-from kb.ids import host_of, is_elsewhere, is_url, to_id, to_repo
+from kb.ids import host_of, is_elsewhere, is_url, to_id
 from kb.language import say
-from kb.store import correction_rows
-from kb.store.database import UnreadableValueError, format_of, is_damage
-from kb.store.identity import question_of
-from kb.store.schema import LEFT_BY_LIVE_SEARCHES, PRIVACY_SINCE
+from kb.store.database import is_damage
 from kb.threads import Comment, Thread
+
+# Topics of records that are kept by a thread's id: the file or publisher that brought the thread, and the imported
+# comments that wait for it.
+ORIGINS, WAITING = "row origin", "waiting comments"
+CHANGES_KEPT = 200_000  # a reader that is further behind compares all digests instead
+HEAD = "SELECT key, id, url FROM threads"  # enough to find a thread, even one whose text is damaged
 
 _THREAD_COLUMNS = [each.name for each in fields(Thread) if each.name not in ("comments", "correction")]
 _COMMENT_COLUMNS = [each.name for each in fields(Comment)]
 _JSON_COLUMNS = ("labels", "reactions")
-HEAD = "SELECT key, id, url FROM threads"  # enough to find a thread, even one whose text is damaged
-ORIGINS = "row origin"  # the topic of the records that name, by thread id, the file or publisher that brought it
-WAITING = "waiting comments"  # the topic of the imported comments whose thread is still to come, by its name
-CHANGES_KEPT = 200_000  # a reader that is further behind compares all digests instead
+_THREAD = f"SELECT {', '.join(_THREAD_COLUMNS)} FROM threads WHERE key = ?"
+_COMMENTS = f"SELECT {', '.join(_COMMENT_COLUMNS)} FROM comments WHERE thread = ? ORDER BY position"
 
 
 class DamagedThreadError(StorageError):
     """One thread cannot be read, though the rest of the store can."""
-
-
-def from_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, TypeError) as error:
-        raise UnreadableValueError("a stored value is not JSON") from error
 
 
 def _to_row(values: dict[str, Any], columns: Sequence[str]) -> list[Any]:
@@ -41,16 +35,16 @@ def _to_row(values: dict[str, Any], columns: Sequence[str]) -> list[Any]:
 
 
 def _from_row(row: sqlite3.Row, columns: Sequence[str]) -> dict[str, Any]:
-    return {name: json.loads(row[name]) if name in _JSON_COLUMNS else row[name] for name in columns}
+    values = dict(zip(columns, row, strict=True))
+    for name in _JSON_COLUMNS:
+        # Most are empty, which is their default.
+        if (text := values.pop(name, "{}")) not in ("{}", "[]"):
+            values[name] = json.loads(text)
+    return values
 
 
 def _insert(table: str, columns: Sequence[str]) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-
-
-def is_current(db: sqlite3.Connection) -> bool:
-    """An older store that could not be upgraded, as on a read-only disk, is read as it is."""
-    return format_of(db) >= PRIVACY_SINCE
 
 
 def log_change(db: sqlite3.Connection, key: int | None, *, erased: bool) -> None:
@@ -58,36 +52,11 @@ def log_change(db: sqlite3.Connection, key: int | None, *, erased: bool) -> None
     db.execute("DELETE FROM changes WHERE number <= ?", (number - CHANGES_KEPT,))
 
 
-def loses_text(old: Thread, new: Thread) -> bool:
-    kept = {comment.body for comment in new.comments}
-    return old.title not in new.title or old.body not in new.body or any(each.body not in kept for each in old.comments)
-
-
-def drop(db: sqlite3.Connection, rows: Sequence[sqlite3.Row]) -> int:
-    for row in rows:
-        if correction_rows.has_any(db, row["id"]):
-            thread = readable(db, row["key"])
-            correction_rows.set_aside(db, row["id"], question_of(thread) if thread else "")
-        db.execute("DELETE FROM threads WHERE key = ?", (row["key"],))
-        db.execute("DELETE FROM records WHERE topic = ? AND name = ?", (ORIGINS, row["id"]))
-        log_change(db, row["key"], erased=True)
-    return len(rows)
-
-
-def readable(db: sqlite3.Connection, key: int) -> Thread | None:
-    try:
-        return load(db, key)
-    except DamagedThreadError:
-        return None
-
-
 def load(db: sqlite3.Connection, key: int) -> Thread:
+    """The thread without its correction."""
     try:
-        flags = "" if is_current(db) else f", {LEFT_BY_LIVE_SEARCHES} AS private, {LEFT_BY_LIVE_SEARCHES} AS live"
-        row = db.execute(f"SELECT *{flags} FROM threads WHERE key = ?", (key,)).fetchone()
-        rows = db.execute("SELECT * FROM comments WHERE thread = ? ORDER BY position", (key,))
-        comments = [Comment(**_from_row(comment, _COMMENT_COLUMNS)) for comment in rows]
-        return Thread(**_from_row(row, _THREAD_COLUMNS), comments=comments)
+        comments = [Comment(**_from_row(row, _COMMENT_COLUMNS)) for row in db.execute(_COMMENTS, (key,))]
+        return Thread(**_from_row(db.execute(_THREAD, (key,)).fetchone(), _THREAD_COLUMNS), comments=comments)
     except (ValueError, TypeError, AttributeError, InputError, sqlite3.OperationalError) as error:
         if isinstance(error, sqlite3.Error) and not is_damage(error):
             raise
@@ -100,7 +69,16 @@ def load(db: sqlite3.Connection, key: int) -> Thread:
         raise DamagedThreadError(message) from error
 
 
-def save(db: sqlite3.Connection, key: int | None, thread: Thread, *, erased: bool = False) -> None:
+def try_load(db: sqlite3.Connection, key: int) -> Thread | None:
+    """None if the thread is damaged."""
+    try:
+        return load(db, key)
+    except DamagedThreadError:
+        return None
+
+
+def save(db: sqlite3.Connection, key: int | None, thread: Thread, *, erased: bool) -> None:
+    """Write the thread under `key`, or under a new key if that is None."""
     values: dict[str, Any] = thread.to_dict() | {"private": thread.private, "live": thread.live}
     row = _to_row(values, _THREAD_COLUMNS)
     comments = [_to_row(comment, _COMMENT_COLUMNS) for comment in values["comments"]]
@@ -120,19 +98,8 @@ def by_id(db: sqlite3.Connection, thread_id: str) -> sqlite3.Row | None:
     return db.execute(f"{HEAD} WHERE id = ?", (thread_id,)).fetchone()  # type: ignore[no-any-return]
 
 
-def of_repo(db: sqlite3.Connection, repo: str) -> list[sqlite3.Row]:
-    return db.execute(f"{HEAD} WHERE repo = ?", (repo,)).fetchall()
-
-
-def parts_of_page(db: sqlite3.Connection, page_id: str) -> list[sqlite3.Row]:
-    """The threads that a page of questions was split into, which are named `page#question`."""
-    page = page_id.replace("/", ":")
-    return db.execute(
-        f"{HEAD} WHERE id > ? AND id < ? AND kind IN ('page', 'faq')", (f"{page}#", f"{page}$")
-    ).fetchall()
-
-
 def storable(ref: str) -> str:
+    """SQLite refuses half a surrogate pair, which a command line can hold."""
     return ref.strip().encode("utf-8", "replace").decode()
 
 
@@ -147,57 +114,3 @@ def find(db: sqlite3.Connection, ref: str) -> sqlite3.Row | None:
         if row and (value == ref or not is_elsewhere(ref, row["url"])):
             return row  # type: ignore[no-any-return]
     return None
-
-
-def _repo_named(ref: str) -> str | None:
-    """The address of a thread, a commit or a file does not stand for its whole repository."""
-    below = ref.partition("?")[0].rstrip("/").split("/")[5:] if is_url(ref) else []
-    return to_repo(ref) if to_id(ref) == ref and below in ([], ["issues"], ["discussions"]) else None
-
-
-def remove(db: sqlite3.Connection, ref: str) -> int:
-    """Remembers the thread's id, `owner/repo` or `host/owner/repo`, so that no sync or pull brings it back."""
-    ref = storable(ref)
-    row = find(db, ref)
-    going = [*filter(None, [row]), *parts_of_page(db, row["id"] if row else ref)]
-    names = [each["id"] for each in going]
-    if not going and (repo := _repo_named(ref)):
-        held = of_repo(db, repo)
-        going = [each for each in held if not is_elsewhere(ref, each["url"])]
-        names = [repo if len(going) == len(held) else f"{host_of(ref)}/{repo}"] if going else []
-        db.execute("DELETE FROM records WHERE topic = ? AND name > ? AND name < ?", (WAITING, f"{repo}#", f"{repo}$"))
-    drop(db, going)
-    db.executemany("INSERT OR IGNORE INTO removed VALUES (?)", ((name,) for name in names))
-    return len(going)
-
-
-def was_removed(db: sqlite3.Connection, ref: str) -> bool:
-    ref = storable(ref)
-    name = _repo_named(ref) or to_id(ref)
-    return bool(db.execute("SELECT 1 FROM removed WHERE name IN (?, ?)", (name, f"{host_of(ref)}/{name}")).fetchone())
-
-
-def admit(db: sqlite3.Connection, thread: Thread, *, revive: bool) -> bool:
-    """Whether a thread that is not held may come in."""
-    host = host_of(thread.url)
-    ids = (thread.id, f"{host}/{thread.id}")
-    if revive:
-        db.execute("DELETE FROM removed WHERE name IN (?, ?)", ids)
-        return True
-    names = (*ids, thread.repo, f"{host}/{thread.repo}")
-    return not db.execute("SELECT 1 FROM removed WHERE name IN (?, ?, ?, ?)", names).fetchone()
-
-
-def readmit(db: sqlite3.Connection, repo: str) -> None:
-    db.execute(
-        "DELETE FROM removed WHERE name = :repo OR substr(name, -length(:repo) - 1) = '/' || :repo COLLATE NOCASE",
-        {"repo": repo},
-    )
-
-
-def carry(db: sqlite3.Connection, old_repo: str, new_repo: str) -> None:
-    db.execute(
-        "INSERT OR IGNORE INTO removed SELECT :new || substr(name, length(:old)) FROM removed "
-        "WHERE substr(name, 1, length(:old)) = :old COLLATE NOCASE",
-        {"new": new_repo, "old": f"{old_repo}#"},
-    )
