@@ -94,6 +94,22 @@ def test_plain_advice_is_inferred_without_any_metadata(body):
         assert picked(("helper", body), ("maintainer", "Closing due to inactivity.")) == 1
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "This will be fixed in 3.1.2.",
+        "The flag not working is a known bug, which was fixed in 3f2a9c1d. Until then, pass `--safe`.",
+    ],
+)
+def test_a_promise_or_a_failure_may_come_with_an_answer(body):
+    assert picked(("maintainer", body, {"association": "MEMBER"}), closed_by="maintainer") == 1
+
+
+@pytest.mark.parametrize("reply", ["Thanks for explaining. Good to know why it was not working.", "Same here. Thanks!"])
+def test_the_words_of_a_failure_in_a_thank_you_reject_nothing(reply):
+    assert picked(LONG_ADVICE, ("asker", reply)) == 1
+
+
 @pytest.mark.parametrize("mark", [{"is_bot": True}, {"hidden": "spam"}, {"hidden": "off-topic"}])
 def test_bots_and_hidden_comments_are_not_answers(mark):
     assert picked((*ADVICE, mark), ("asker", "That worked, thanks!")) is None

@@ -8,7 +8,7 @@ from math import copysign, exp, log, log1p
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from kb.answers.conversation import CONCEIVABLE, OWN_KINDS, Turn, echo, is_bot, is_maintainer, likes, person
-from kb.answers.cues import FULL_ACCOUNT, REMARK, STALLING
+from kb.answers.cues import FULL_ACCOUNT, REMARK
 from kb.answers.model import Model
 from kb.answers.wording import edited_fix, fix_at, fixed_in, told_fix
 from kb.language import say
@@ -28,7 +28,10 @@ MAX_DOUBT = 0.25
 PER_LIKE = 1.2  # log-odds for the logarithm of their number; set, since hardly any labelled thread has reactions
 MANY_LIKES = 3  # so many readers outweigh an asker for whom it did not work
 CLOSE = 1.5  # log-odds within which two comments are about as likely
-PLAIN_OFFER = 0.6  # from this chance on, the lexicon's word is taken that a comment offers something
+LEAST_OFFER = 0.3  # from this chance on, the lexicon's word is taken that a comment offers something
+SHORT_REPLY = 8  # words, as in a bare "Solved, thanks."
+LIKELY_FAILURE = 0.4  # below this chance, a phrase such as "not working" is seldom a verdict on the advice
+_PLACES_OF_FIX = frozenset({"<version>", "<release>", "<pr>", "<commit>", "<url>"})
 
 # "Confirmed" is a promise to the reader, so the model must be this sure of the answer, and of the confirmation.
 SURE_OF_ANSWER, SURE_OF_CONFIRMATION = 0.75, 0.5
@@ -54,22 +57,31 @@ def chance(log_odds: float) -> float:
     return 1 / (1 + exp(-max(log_odds, -50)))
 
 
-def _offers(turn: Turn, alone: float) -> bool:
-    """Whether it is more than a request, a promise or a me-too. A question counts if it turned out to be the cause.
+def _offers(turn: Turn) -> bool:
+    """Whether the comment is more than a request, a promise, a me-too or a notice.
 
-    `alone` is the network's log-odds that it is an answer.
+    The network has seen few threads whose only reply is one of those, and would pick it.
     """
     reading = turn.reading
     if reading.only_sends_away:
         return False
-    is_plain = turn.offer >= PLAIN_OFFER or (alone > 0 and not reading.cues & STALLING)
-    is_trusted = is_plain and reading.substance >= REMARK and "notice" not in reading.cues and reading.result != "fails"
-    return reading.offers or is_trusted or (turn.probes and any(it.by_asker and it.credits for it in turn.replies))
+    if reading.offers:
+        return True
+    # A question is the answer if it turned out to name the cause.
+    if turn.probes and any(reply.by_asker and reply.credits for reply in turn.replies):
+        return True
+    if "notice" in reading.cues or (reading.result == "fails" and not reading.cues & {"fix", "verdict"}):
+        return False
+    # The phrases found nothing, but the lexicon knows more wordings, and "will be fixed in 1.4" says where to look.
+    names_place = not _PLACES_OF_FIX.isdisjoint(turn.speech.words) and "question" not in reading.cues
+    is_full_reply = not turn.by_asker and len(turn.speech.words) > SHORT_REPLY
+    stalls = max(turn.roles["request"], turn.roles["me_too"], 0 if names_place else turn.roles["promise"])
+    return (names_place or is_full_reply or reading.substance >= REMARK) and turn.offer > max(LEAST_OFFER, stalls)
 
 
 def _rejected(turn: Turn, last: Turn) -> bool:
     """Whether the asker's last word is that it did not help, and nobody else vouches for it."""
-    if turn.by_asker or likes(turn.comment) >= MANY_LIKES or last.roles["works"] + last.roles["fails"] < CONCEIVABLE:
+    if turn.by_asker or likes(turn.comment) >= MANY_LIKES or last.roles["fails"] < LIKELY_FAILURE:
         return False
     if last.result == "works":  # "A changed nothing, but B did the trick"
         shared = turn.terms & last.terms
@@ -85,26 +97,34 @@ def _outlasted(turn: Turn, last: Turn) -> bool:
     return bool(results) and "works" not in results and last.result == "works" and last.reading.says_how
 
 
-def _answered_anew(turns: Sequence[Turn]) -> int:
-    """Where the asker last asked what the solution is and was then told what to do, which sets aside all before."""
+def _told_on_asking_again(turns: Sequence[Turn]) -> Turn | None:
+    """The reply that tells the asker what to do, after they last asked what the solution is."""
     for at in range(len(turns) - 2, 0, -1):
         if turns[at].by_asker:
             reply = turns[at + 1]
             is_told = not reply.by_asker and reply.offer > CONCEIVABLE and "instruction" in reply.reading.cues
-            return at if is_told and "unsolved" in turns[at].reading.cues else 0
-    return 0
+            return reply if is_told and "unsolved" in turns[at].reading.cues else None
+    return None
 
 
 def best_of(turns: Sequence[Turn], judged: Sequence[Sequence[float]], max_doubt: float = MAX_DOUBT) -> Pick | None:
     """The likeliest answer, given what the network says of each turn."""
+    if told := _told_on_asking_again(turns):
+        # An asker who has to ask again found no answer in what came before.
+        question = turns.index(told) - 1
+        best = _best_of(turns[question:], judged[question:], max_doubt)
+        if best and best.turn is told:
+            return best
+    return _best_of(turns, judged, max_doubt)
+
+
+def _best_of(turns: Sequence[Turn], judged: Sequence[Sequence[float]], max_doubt: float) -> Pick | None:
     choices = {}
     for turn, (odds, alone, confirmed) in zip(turns, judged, strict=True):
         liked = likes(turn.comment)
         # Readers like "same here" too, so their approval counts as far as the words could be an answer.
         lift = PER_LIKE * copysign(log1p(abs(liked)), liked) * (chance(alone + 3) if liked > 0 else 1)
         choices[turn] = min(odds + lift, 50), alone + lift / 2, confirmed
-    for turn in turns[: _answered_anew(turns)]:
-        del choices[turn]
     last = next((turn for turn in reversed(turns) if turn.by_asker), None)
     for best in sorted(choices, key=lambda turn: -choices[turn][0] - choices[turn][1]):
         total = 1 + sum(exp(odds) for odds, _, _ in choices.values())
@@ -113,7 +133,7 @@ def best_of(turns: Sequence[Turn], judged: Sequence[Sequence[float]], max_doubt:
         if last and last in choices and choices[last][0] > choices[best][0] - CLOSE and _outlasted(best, last):
             continue
         odds, alone, confirmed = choices.pop(best)
-        if _offers(best, alone) and not (last and _rejected(best, last)):
+        if _offers(best) and not (last and _rejected(best, last)):
             return Pick(best, (1, alone, odds - log(total), log(total)), chance(confirmed))
     return None
 
