@@ -16,7 +16,7 @@ from kb.indexing.analysis import OWN_ANSWER
 from kb.indexing.loading import LoadingEncoder, in_background
 from kb.indexing.manifest import DamagedIndexError, Manifest, Parts
 from kb.indexing.segment import Segment, counter_of, read_totals
-from kb.indexing.terms import Terms
+from kb.indexing.terms import CODE, COMMENT, COMMENT_ERROR, FRAME, KIND_SHIFT, OPENING, PROSE, TITLE, Kind, Terms
 from kb.indexing.vectors import Neighbours, Vectors, closest, widened
 from kb.text.report import Brief
 
@@ -27,6 +27,9 @@ _PROBE_WEIGHT = 16  # how many threads the probe texts count for in the mean vec
 _EXACT_UP_TO_ROWS = 12_000  # under a filter this narrow, comparing all rows is as cheap as a shortlist, and surer
 _SPARE_ROWS = 16  # for those that tie at the cut, or that rounding puts just behind it
 _QUERIES_WITHOUT_FAISS = 4  # the most that one search makes
+WEIGHED_FIELDS = (OPENING, TITLE, PROSE, FRAME, CODE, COMMENT | COMMENT_ERROR)
+_FIELD_SETS = 256  # a term's fields are one byte
+_IN_WEIGHED_FIELDS = (np.array(WEIGHED_FIELDS)[:, None] & np.arange(_FIELD_SETS) > 0).astype(float)
 _queries = itertools.count()  # of this process
 
 
@@ -67,6 +70,8 @@ class Index:
         self.keys, self.digests, self.names, self.originals, self.created, self.flags = map(
             self._column, ("keys", "digests", "names", "originals", "created", "flags")
         )
+        self._masses = np.zeros((len(self.live), len(WEIGHED_FIELDS)))
+        self._has_masses = np.zeros(len(self.live), bool)
 
     def _column(self, name: str) -> Array:
         columns = [getattr(segment.rows, name) for segment in self._segments]
@@ -222,12 +227,25 @@ class Index:
 
     def terms_of(self, rows: Array) -> tuple[Terms, Array]:
         """The terms of ascending rows, one row after the other, and how many each has."""
-        pieces = []
+        terms, fields, counts = [], [], []
         for number, own in self._by_segment(rows):
             stored = self._segments[number].rows
-            positions, lengths = spans(stored.term_offsets, own)
-            pieces.append(
-                (stored.terms.take(positions), stored.fields.take(positions), stored.counts.take(positions), lengths)
-            )
-        terms, fields, counts, lengths = map(np.concatenate, zip(*pieces, strict=True))
-        return Terms(terms, fields, counts), lengths
+            for span in map(slice, stored.term_offsets[own].tolist(), stored.term_offsets[own + 1].tolist()):
+                terms.append(stored.terms[span])
+                fields.append(stored.fields[span])
+                counts.append(stored.counts[span])
+        return Terms(*map(np.concatenate, (terms, fields, counts))), np.array([len(each) for each in terms])
+
+    def masses(self, rows: Array) -> dict[int, Array]:
+        """For each of `WEIGHED_FIELDS`, how much ascending rows say there: the sum of their words' squared rarities.
+
+        Rarities change with every build, so this is not stored. It is worked out once for each row that is asked for.
+        """
+        if len(new := rows[~self._has_masses[rows]]):
+            held, lengths = self.terms_of(new)
+            words = np.flatnonzero(held.terms >> KIND_SHIFT == Kind.WORD)
+            cells = (np.arange(len(new)) * _FIELD_SETS).repeat(lengths).take(words) + held.fields.take(words)
+            sums = np.bincount(cells, self.idf(held.terms.take(words)) ** 2, len(new) * _FIELD_SETS)
+            self._masses[new] = np.vecdot(sums.reshape(len(new), 1, _FIELD_SETS), _IN_WEIGHED_FIELDS)
+            self._has_masses[new] = True
+        return dict(zip(WEIGHED_FIELDS, self._masses[rows].T, strict=True))

@@ -60,7 +60,6 @@ class Overlap:
 
     def __init__(self, index: Index, query: Terms, rows: Array) -> None:
         held, lengths = index.terms_of(rows)
-        owners = np.repeat(np.arange(len(rows)), lengths)
         self._fields, self._kinds, self._idf = query.fields, query.terms >> KIND_SHIFT, index.idf(query.terms)
         self._is_word = (self._kinds == Kind.WORD) | (self._kinds == Kind.CHARACTER)
         self._frequencies = index.frequencies(query.terms)
@@ -69,24 +68,18 @@ class Overlap:
 
         # Most of the candidates' terms are not the query's; a table of low bits discards them before the search.
         sieve = np.zeros(_SIEVE, bool)
-        sieve[query.terms % _SIEVE] = True
-        likely = np.flatnonzero(sieve.take(held.terms & (_SIEVE - 1)))
+        sieve[query.terms.astype(np.uint16)] = True
+        likely = np.flatnonzero(sieve.take(held.terms.astype(np.uint16)))
         places = np.searchsorted(query.terms, held.terms[likely]).clip(max=len(query.terms) - 1)
         same = query.terms[places] == held.terms[likely]
         self._found = np.zeros((len(rows), len(query.terms)), np.uint8)
         shared, places = likely[same], places[same]
-        self._found[owners[shared], places] = held.fields[shared]
+        self._found[lengths.cumsum().searchsorted(shared, side="right"), places] = held.fields[shared]
         for character in np.flatnonzero(self._kinds == Kind.CHARACTER):  # stands in for the word that it is
             word = query.terms == query.terms[character] % (1 << KIND_SHIFT)
             self._found[:, word] |= self._found[:, [character]]
 
-        words = np.flatnonzero(held.terms >> KIND_SHIFT == Kind.WORD)
-        fields = held.fields.take(words)
-        is_used = np.bincount(fields, minlength=256) > 0  # few of the sets of fields occur
-        self._sets = np.flatnonzero(is_used)
-        cells = owners.take(words) * len(self._sets) + (is_used.cumsum() - 1).take(fields)
-        masses = np.bincount(cells, index.idf(held.terms.take(words)) ** 2, len(rows) * len(self._sets))
-        self._mass = masses.reshape(len(rows), len(self._sets))
+        self.mass = index.masses(rows)
 
     def _weights(self, fields: int, pairs: bool = False) -> Array:
         return np.asarray(self._term_weights[pairs] * (self._fields & fields > 0))
@@ -106,9 +99,6 @@ class Overlap:
     def query_pairs(self, fields: int) -> int:
         return int(np.count_nonzero((self._kinds == Kind.PAIR) & (self._fields & fields > 0)))
 
-    def mass(self, fields: int) -> Array:
-        return np.asarray(np.einsum("cf,f->c", self._mass, 1.0 * (self._sets & fields > 0)))
-
     def coverage(self, ours: int, theirs: int, *, pairs: bool = False, smoothing: float = _SMOOTHING) -> Array:
         """How much of the query's fields `ours` stands in the candidate's fields `theirs`."""
         weights = self._weights(ours, pairs)
@@ -121,7 +111,7 @@ class Overlap:
 
     def cosine(self, ours: int, theirs: int) -> Array:
         weights = self._weights(ours)
-        norms = np.sqrt((weights.sum() + _SMOOTHING) * (self.mass(theirs) + _SMOOTHING))
+        norms = np.sqrt((weights.sum() + _SMOOTHING) * (self.mass[theirs] + _SMOOTHING))
         return np.asarray(self._shared(weights, theirs) / norms)
 
     def rarest(self, kind: Kind, ours: int, theirs: int) -> Array:
@@ -131,7 +121,7 @@ class Overlap:
 
     def covered(self, ours: int, theirs: int) -> Array:
         """How much of the candidate's fields `theirs` stands in the query's fields `ours`."""
-        return np.asarray(self._shared(self._weights(ours), theirs) / (self.mass(theirs) + _SMOOTHING))
+        return np.asarray(self._shared(self._weights(ours), theirs) / (self.mass[theirs] + _SMOOTHING))
 
     def rare(self, ours: int, theirs: int, kind: Kind, up_to: int) -> Array:
         """How many terms they share that at most `up_to` threads have."""
@@ -261,8 +251,8 @@ def _word_measures(overlap: Overlap) -> dict[str, Array]:
         "likeness": overlap.cosine(OPENING, OPENING),
         "prose": overlap.cosine(PROSE, PROSE),
         "their_title": overlap.covered(OPENING, TITLE),
-        "length": overlap.mass(OPENING),
-        "replies_length": overlap.mass(_REPLIES),
+        "length": overlap.mass[OPENING],
+        "replies_length": overlap.mass[_REPLIES],
         "error_anywhere": overlap.coverage(_ERRORS, _ANYWHERE, pairs=True),
         "error_line_anywhere": overlap.rarest(Kind.SIGNATURE, _ERRORS, _ANYWHERE),
         "error_code": overlap.rarest(Kind.ERROR_CODE, OPENING, OPENING),

@@ -72,8 +72,11 @@ def _unit(vectors: Array) -> Array:
 
 
 def _products(vectors: Array) -> Array:
-    """Of each two. A matrix product would wake BLAS's threads, which then spin for longer than a search takes."""
-    return np.asarray(np.vecdot(vectors[:, None], vectors))
+    """The inner product of each two rows.
+
+    They are taken row by row: one matrix product would wake BLAS's threads, which spin for longer than a search takes.
+    """
+    return np.asarray((vectors[:, None] @ vectors.T)[:, 0])
 
 
 def _places_of_threads(index: Index, asker: Asker) -> list[int]:
