@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, overload
 
+from kb.display.listing import Listing, listed
 from kb.errors import InputError
 from kb.language import Language, say
 from kb.results import GRADES, Fix, Grade, Hit, Note, to_json
+from kb.text.language import language_of
 
 
 @dataclass(frozen=True)
@@ -59,23 +61,22 @@ class Hits(Sequence[Hit]):
 
         The `grade` "same" keeps only what comes from a confident hit, and "weak" adds every hit.
         """
-        from kb.display.reply import to_markdown
-        from kb.text.language import language_of
+        from kb.display.reply import MarkdownWriter, reply
 
-        return to_markdown(
-            self, lang or language_of(query), fixes=self.fixes, grade=grade, notes=self.notes, max_chars=max_chars
-        )
+        writer = MarkdownWriter(lang or language_of(query), inert=False)
+        return reply(writer, self._listing(grade), self.notes, max_chars)
 
     def to_text(
         self, query: str, *, grade: Grade = "related", max_chars: int | None = None, lang: Language | None = None
     ) -> str:
         """`to_markdown` for a chat that shows plain text."""
-        from kb.display.reply import to_text
-        from kb.text.language import language_of
+        from kb.display.reply import PlainWriter, reply
 
-        return to_text(
-            self, lang or language_of(query), fixes=self.fixes, grade=grade, notes=self.notes, max_chars=max_chars
-        )
+        return reply(PlainWriter(lang or language_of(query)), self._listing(grade), self.notes, max_chars)
+
+    def _listing(self, grade: Grade) -> Listing:
+        # By default a reply lists what the command line does, which leaves out most hits that are merely related.
+        return listed(self.at_least(grade).fixes, self, None if grade == "related" else grade)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:

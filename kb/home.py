@@ -14,7 +14,7 @@ from kb.errors import InputError, StorageError
 from kb.language import say
 
 LOCK_WAIT_SECONDS = 5.0
-REPLACE_PAUSES = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8, 1.5)  # in seconds
+REPLACE_PAUSES = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8, 1.5)  # the seconds between tries to replace a file
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ class Settings:
     tokenizer: str = "rjieba"
     user_dict: str = ""  # a jieba dictionary, relative to the home
     live: bool = False  # also ask GitHub's issue search, which sends it the public words of the error
-    bot_threshold: float = 0.0  # a least confidence for the bot, above that of the grade "same"
+    bot_threshold: float = 0.0  # the least confidence of anything that the bot posts
     bot_posts: str = "helpful"  # or "confident": also without an answer, and on maintainers' own issues
     judge_url: str = ""  # an OpenAI-compatible endpoint, which is sent the report and chooses among the fixes
     judge_model: str = ""
 
 
 @contextmanager
-def file_errors(path: Path) -> Iterator[None]:
+def file_errors(path: Path | str) -> Iterator[None]:
     """Turn the system's refusals (a full disk, no permission) into one sentence."""
     try:
         yield
@@ -99,13 +99,14 @@ def _checked(name: str, value: Any, file: Path) -> Any:
 
 @dataclass(frozen=True)
 class Home:
-    """The folder of one knowledge base. Hand on the `Home`, since its `path` alone loses `is_found`."""
+    """The folder of one knowledge base. Pass the `Home` itself around, since its `path` alone loses `is_found`."""
 
     path: Path
     is_found: bool = field(default=False, compare=False)  # nobody named it: the current folder has a kb.toml
 
     @staticmethod
     def locate(path: str | os.PathLike[str] | None = None) -> "Home":
+        """`path`, else `KB_HOME`, else the current folder if it has a kb.toml, else the user's data folder."""
         if isinstance(path, Home):
             return path
         if named := path or os.environ.get("KB_HOME"):
@@ -168,7 +169,7 @@ class Home:
         return Settings(**{name: _checked(name, value, self.settings_file) for name, value in values.items()})
 
     def settings(self) -> Settings:
-        """A kb.toml that was merely found may be a stranger's, so it cannot make kb send anything."""
+        """The settings in force. A kb.toml that was merely found may be a stranger's, so it cannot make kb send."""
         written = self._written_settings()
         return replace(written, live=False, judge_url="", judge_model="") if self.is_found else written
 

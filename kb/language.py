@@ -4,6 +4,7 @@ The English stands in the code, as the first argument of `say`. The files in chi
 template, one file for each part of the code.
 """
 
+import tomllib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -21,7 +22,10 @@ class Phrase(str):
 
 
 def say(template: str, /, **values: object) -> Phrase:
-    """`template` is a literal, never issue text. A value may itself be a phrase, or an error that carries one."""
+    """Fill in an English template, which must be a literal and never issue text.
+
+    A value may itself be a phrase, or an error that carries one, and is then translated too.
+    """
     phrase = Phrase(template.format(**values))
     phrase.template, phrase.values = template, values
     return phrase
@@ -29,8 +33,7 @@ def say(template: str, /, **values: object) -> Phrase:
 
 @cache
 def chinese() -> dict[str, str]:
-    import tomllib
-
+    """The Chinese of each English template."""
     files = [tomllib.loads(path.read_text(encoding="utf-8")) for path in sorted(CHINESE_FOLDER.glob("*.toml"))]
     return {english: translation for file in files for english, translation in file.items()}
 

@@ -20,7 +20,7 @@ from fronts import (
 )
 
 from kb import KnowledgeBase, Thread
-from kb.cli import exit_code, progress
+from kb.cli import exit_code, terminal
 from scripts.stand_ins.github import GitHub
 
 HEAVY = {"numpy", "httpx", "fastapi", "rich", "pygments", "markdown_it", "torch", "faiss", "datasets", "pydantic"}
@@ -203,8 +203,8 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
 
 
 def test_a_log_file_gets_a_line_with_the_time_left_now_and_then(monkeypatch, capsys):
-    monkeypatch.setattr(progress.time, "monotonic", iter([0, 0, 5, 20]).__next__)
-    with progress.showing_progress() as show:
+    monkeypatch.setattr(terminal.time, "monotonic", iter([0, 0, 5, 20]).__next__)
+    with terminal.showing_progress() as show:
         for done in (0, 50, 200):
             show("Embedding", done, 1000)
     monkeypatch.undo()
@@ -246,7 +246,7 @@ def test_a_search_loads_no_other_command(home):
     result = kb("search", LIBGL, "--home", home, env={"PYTHONVERBOSE": "1"})
     loaded = {line.split("'")[1] for line in result.stderr.splitlines() if line.startswith("import '")}
     assert "kb.cli.search" in loaded
-    assert not loaded & {"kb.cli.progress", "kb.cli.content", "kb.cli.serve", "kb.cli.top", "pydantic"}
+    assert not loaded & {"kb.cli.content", "kb.cli.serve", "kb.cli.problems", "pydantic"}
 
 
 @pytest.mark.parametrize(("command", "threads"), [("search", "1"), ("serve", "1"), ("mcp", "1"), ("index", None)])

@@ -9,7 +9,9 @@ from markdown_it.tree import SyntaxTreeNode
 
 from kb import Answer, Hit, Hits, Note
 from kb.display.excerpt import opened_at_fix
-from kb.display.reply import MAX_REPLY_CHARS, to_markdown, to_text
+from kb.display.listing import listed
+from kb.display.reply import MAX_REPLY_CHARS, MarkdownWriter
+from kb.display.reply import reply as write_reply
 from kb.errors import InputError
 from kb.language import say
 
@@ -29,6 +31,14 @@ def hit(body="Lower the batch size.", **changes):
     values = {"id": "acme/train#7", "url": URL, "title": "Out of memory", "repo": "acme/train", "fix_url": None}
     values |= {"resolution": "answered", "snippet": "", "duplicates": (), "confidence": 0.9, "confident": True}
     return Hit(**values | {"answer": answer or None} | changes)
+
+
+def to_markdown(hits, language, inert=False, max_chars=None):
+    return write_reply(MarkdownWriter(language, inert), listed((), hits), (), max_chars)
+
+
+def to_text(hits, language, max_chars=None):
+    return Hits(tuple(hits)).to_text("", lang=language, max_chars=max_chars)
 
 
 def tree(markdown):

@@ -126,8 +126,8 @@ def test_the_command_lists_and_takes_verdicts_by_flag_and_by_key(base, monkeypat
     assert "需要解答" in triage("--lang", "zh").stdout
     assert "right in 0 of 1" in triage("--reject", "4").stderr
     assert_one_sentence(triage("--review"), "terminal")
-    monkeypatch.setattr("kb.cli.triage._has_keyboard", lambda: True)
-    monkeypatch.setattr("kb.cli.triage.getchar", iter("nxuyq").__next__)
+    monkeypatch.setattr("kb.cli.problems._has_keyboard", lambda: True)
+    monkeypatch.setattr("kb.cli.problems.getchar", iter("nxuyq").__next__)
     first, second = base.triage()
     assert triage("--review").returncode == 0
     assert base.triage() == [second] and base.verdict_counts()[first.kind] == {"accepted": 1, "rejected": 0}

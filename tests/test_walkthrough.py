@@ -58,8 +58,8 @@ def test_it_works_from_its_first_command_to_its_last(github, tmp_path, monkeypat
     (tmp_path / "docs/faq.md").write_text(FAQ)
     home = tmp_path / "home"
     monkeypatch.setenv("KB_HOME", str(home))
-    monkeypatch.setattr("kb.cli.triage._has_keyboard", lambda: True)
-    monkeypatch.setattr("kb.cli.triage.getchar", lambda: "y")
+    monkeypatch.setattr("kb.cli.problems._has_keyboard", lambda: True)
+    monkeypatch.setattr("kb.cli.problems.getchar", lambda: "y")
 
     *steps, last = commands("walkthroughs.md")
     shown = {}

@@ -1,5 +1,6 @@
 """The `kb` command. Only the module of the command that is named is loaded, and it imports the rest when it runs."""
 
+import atexit
 import gc
 import os
 import sys
@@ -15,25 +16,26 @@ from kb.cli import language
 from kb.cli.options import HomeOption
 from kb.cli.terminal import prepare_streams, tell
 from kb.errors import KbError
+from kb.home import file_errors
 from kb.language import say
 
 FAILED = 2
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
-# Each command's function, in the order of their use.
+# The module and the function of each command, in the order in which the help lists them.
 COMMANDS = {
     "search": "search.search",
     "run": "run.run",
     "show": "show.show",
-    "top": "top.top",
-    "triage": "triage.triage",
+    "top": "problems.top",
+    "triage": "problems.triage",
     "sync": "content.sync",
     "import": "content.import_",
     "pull": "content.pull",
     "index": "content.index",
     "status": "show.status",
-    "answer": "answer.answer",
+    "answer": "problems.answer",
     "pack": "content.pack",
     "export": "content.export",
     "remove": "content.remove",
@@ -48,7 +50,7 @@ _SEARCHING = ("search", "run", "serve", "mcp")
 _root = typer.Typer(add_completion=False)
 
 
-def _version(wanted: bool) -> None:
+def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
@@ -56,7 +58,7 @@ def _version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _help(context: typer.Context, wanted: bool) -> None:
+def _print_help(context: typer.Context, wanted: bool) -> None:
     if wanted:
         from kb.cli.usage import print_help
 
@@ -79,9 +81,9 @@ def _kb(
             expose_value=False,
         ),
     ] = None,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_version)] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
     help: Annotated[
-        bool, typer.Option("--help", "-h", help="Show this help.", callback=_help, expose_value=False)
+        bool, typer.Option("--help", "-h", help="Show this help.", callback=_print_help, expose_value=False)
     ] = False,
 ) -> None:
     """Paste an error, get the resolved issues with the same problem and the comment that solved each.
@@ -92,7 +94,7 @@ def _kb(
       kb sync PaddlePaddle/PaddleOCR
       kb run -- python train.py
     """
-    _help(context, context.invoked_subcommand is None)
+    _print_help(context, context.invoked_subcommand is None)
     if context.invoked_subcommand in _SEARCHING:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if home:
@@ -128,7 +130,7 @@ app.commands = _Commands()  # type: ignore[assignment]
 def _dispatch(arguments: list[str]) -> None:
     # Not `app()`, which ends on a closed pipe with 1, the code that --check gives for "no match".
     try:
-        language.start()
+        language.read_environment()
         with app.make_context("kb", list(arguments)) as context:
             app.invoke(context)
     except typer.TyperException as error:
@@ -140,39 +142,20 @@ def _dispatch(arguments: list[str]) -> None:
         sys.stdout.flush()
 
 
-def _sentence(error: Exception) -> object:
-    if isinstance(error, OSError):
-        return say(
-            "Cannot use {path}: {reason}; check its free space and permissions, then run the command again.",
-            path=error.filename or say("the disk"),
-            reason=error.strerror or error,
-        )
-    return error
-
-
-def _exit(code: int) -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except OSError:
-            # Or Python would try again as it ends, complain, and change the exit code.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    sys.exit(code)
-
-
 def exit_code(arguments: list[str]) -> int:
     """Run the command line, and turn every failure that a user can act on into one sentence."""
     try:
-        _dispatch(arguments)
+        with file_errors(say("the disk")):
+            _dispatch(arguments)
     except typer.Exit as stop:
         return stop.exit_code
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         return PIPE_CLOSED
-    except (KbError, OSError) as error:
+    except KbError as error:
         with suppress(OSError):
-            tell(say("kb: {problem}", problem=_sentence(error)), "error")
+            tell(say("kb: {problem}", problem=error), "error")
         return FAILED
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
@@ -181,9 +164,11 @@ def exit_code(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    # Much of a short command is importing, and ending. Neither leaves garbage that is worth the collector's time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000)  # much of a short command is importing, which leaves no garbage to collect
+    code = FAILED
+    # Taking the interpreter apart would add 10 ms to every command. It would also retry a write to a closed pipe, and
+    # change the exit code when that fails. Exit handlers run in reverse order, so the command's own still run.
+    atexit.register(lambda: os._exit(code))
     prepare_streams()
     code = exit_code(sys.argv[1:])
-    gc.freeze()
-    _exit(code)
+    sys.exit(code)

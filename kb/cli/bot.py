@@ -11,8 +11,7 @@ from typer import Argument, Option
 from kb.base import KnowledgeBase
 from kb.cli import language
 from kb.cli.options import HomeOption, open_to_read
-from kb.cli.progress import showing_progress
-from kb.cli.terminal import Screen, print_json, tell
+from kb.cli.terminal import Screen, print_json, showing_progress, tell
 from kb.display.excerpt import opened_at_fix
 from kb.display.phrases import WORDS
 from kb.errors import InputError
@@ -23,7 +22,7 @@ from kb.results import ResolvedThread
 if TYPE_CHECKING:
     from kb.bot.drafts import Draft
 
-ENDING_CHARS = 300
+ENDING_CHARS = 300  # how much a replay shows of the answer that really ended an issue
 
 
 def bot(
@@ -42,7 +41,7 @@ def bot(
 
     EVENT is the JSON file of an `issues` event. Default: GITHUB_EVENT_PATH, which Actions sets.
     """
-    from kb.bot import drafts as drafting
+    from kb.bot.drafts import replay as replay_issues
     from kb.judge import destination
 
     if replay and (post or file or event):
@@ -57,7 +56,7 @@ def bot(
             _answer(base, file or event or os.environ.get("GITHUB_EVENT_PATH"), post)
             return
         with showing_progress() as progress:
-            drafts = drafting.replay(base, replay, repo, progress)
+            drafts = replay_issues(base, replay, repo, progress)
         listed = [(draft, base.get(draft.issue.id)) for draft in drafts if everything or not draft.silence]
     if as_json:
         issues = [_as_json(draft, today) for draft, today in listed]

@@ -4,7 +4,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,8 +20,7 @@ from kb.cli.options import (
     open_to_write,
     require_threads,
 )
-from kb.cli.progress import showing_progress
-from kb.cli.terminal import Screen, tell
+from kb.cli.terminal import Screen, showing_progress, tell
 from kb.display import phrases
 from kb.errors import InputError, KbError, NotFoundError, RemovedEarlierError
 from kb.home import file_errors
@@ -217,12 +215,11 @@ def export(
 
     with open_to_read(home) as base:
         require_threads(base)
-        rest = base.threads(repo)
-        if (first := next(rest, None)) is None:
+        if next(base.threads(repo), None) is None:
             raise NotFoundError(
                 say("The home {home} has no threads of {repo}; see `kb status`.", home=base.home.path, repo=repo)
             )
-        threads = chain([first], rest)
+        threads = base.threads(repo)
         if output is None or str(output) == "-":
             write_jsonl(threads, sys.stdout.buffer)
             return

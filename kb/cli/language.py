@@ -17,7 +17,7 @@ def _named(name: str) -> Language | None:
     return "zh" if first in ("zh", "chinese") else "en" if first in ("en", "english") else None
 
 
-def start() -> None:
+def read_environment() -> None:
     global _asked
     _asked = _named(os.environ.get("KB_LANG", ""))
 
@@ -38,7 +38,7 @@ def find_in(arguments: Sequence[str]) -> None:
 
 
 def asked() -> Language | None:
-    """The language of JSON. The locale has no say in it, so a script gets the same on every machine."""
+    """The language that --lang or KB_LANG names. JSON follows only this, so a script gets the same in any locale."""
     return _asked
 
 
@@ -53,6 +53,7 @@ def _locale() -> str:
 
 
 def spoken() -> Language:
+    """The language of everything that people read."""
     return _asked or _named(_locale()) or "en"
 
 

@@ -7,39 +7,40 @@ markdown-it would take a tenth of a whole search.
 import re
 from bisect import bisect
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 from math import ceil, inf
+from textwrap import dedent
+from typing import NamedTuple
 
 from kb.cli.language import local
 from kb.cli.terminal import Screen, Span, cells
 from kb.display.excerpt import LAYOUT_TAG
 from kb.display.phrases import WORDS
 from kb.printable import printable
+from kb.text.patterns import lazy
 from kb.text.replies import split_code
 
 MAX_PARSED_CHARS = 30_000  # longer texts are logs, which are best shown as they are
 _RAGGED_COLUMNS = 5  # what wrapping leaves empty in a row, on average
-_LEAST_COMMANDS = 2  # of a block that is shortened
-_LEAST_SAVED = 25  # columns; a shorter end of a line is not worth losing
+_LEAST_COMMANDS = 2  # a block of code is never cut to fewer
+_LEAST_SAVED = 25  # a line is only cut if that saves this many columns
 
-# The patterns are compiled when they are first used. Marks of emphasis other than ** stay, since as often as not they
-# belong to __init__.py or *args.
-_INLINE = (
+# Marks of emphasis other than ** stay, since as often as not they belong to __init__.py or *args.
+_INLINE = lazy(
     r"(?P<ticks>`{1,3})(?P<code>[^`].{0,2000}?)(?P=ticks)"
     r"|(?P<picture>!?)\[(?P<text>[^\[\]]{0,300})\]\((?P<url>(?:[^\s()]|\([^\s()]{0,200}\)){0,2000})\)"
     r"|(?<![\w*])\*\*(?P<strong>[^\s*][^*]{0,500})\*\*"
     r"|(?P<entity>&(?:lt|gt|amp|quot|nbsp);)"
 )
 _ENTITIES = {"&lt;": "<", "&gt;": ">", "&amp;": "&", "&quot;": '"', "&nbsp;": " "}
-_MARKER = r" {0,12}(?:[-*+] +|\d{1,3}[.)] +|(?:> ?){1,5})?"
-_BARE_COMMAND = r"\S ?= ?\S|[A-Z]{2}_[A-Z]|\s--?[a-z]|\b(?:sudo|export|pip3?|apt|npm|conda) "
+_MARKER = lazy(r" {0,12}(?:[-*+] +|\d{1,3}[.)] +|(?:> ?){1,5})?")  # what starts an item of a list, or a quote
+# A command or a setting that its author did not mark as code.
+_BARE_COMMAND = lazy(r"\S ?= ?\S|[A-Z]{2}_[A-Z]|\s--?[a-z]|\b(?:sudo|export|pip3?|apt|npm|conda) ")
 
 
-@dataclass(frozen=True)
-class _Line:
-    """A line of prose after its marker, a block of code, or with neither a blank line."""
+class _Line(NamedTuple):
+    """Either a line of prose, with its marker and its spans, or a whole block of code."""
 
     marker: str = ""
     spans: tuple[Span, ...] = ()
@@ -49,11 +50,18 @@ class _Line:
     def text(self) -> str:
         return "".join(text for text, _ in self.spans)
 
+    @property
+    def has_command(self) -> bool:
+        return bool(self.code or any(style == "code" for _, style in self.spans) or _BARE_COMMAND.search(self.text))
 
-def _plain(text: str, style: str, image: str) -> Iterator[Span]:
+
+_BLANK = _Line()
+
+
+def _without_tags(text: str, style: str, image: str) -> Iterator[Span]:
     done = 0
-    for tag in re.finditer(LAYOUT_TAG, text) if "<" in text else ():
-        yield text[done : tag.start()] + " " * bool(tag["line"]), style
+    for tag in LAYOUT_TAG.finditer(text) if "<" in text else ():
+        yield text[done : tag.start()] + (" " if tag["line"] else ""), style
         if tag["image"]:
             yield from [(f"[{image}] ", "quiet"), (tag["image"], "link")]
         done = tag.end()
@@ -62,8 +70,8 @@ def _plain(text: str, style: str, image: str) -> Iterator[Span]:
 
 def _inline(line: str, style: str, tick: str, image: str) -> Iterator[Span]:
     done = 0
-    for found in re.finditer(_INLINE, line):
-        yield from _plain(line[done : found.start()], style, image)
+    for found in _INLINE.finditer(line):
+        yield from _without_tags(line[done : found.start()], style, image)
         done = found.end()
         if found["code"]:
             yield f"{tick}{found['code'].strip()}{tick}", "code"
@@ -79,31 +87,32 @@ def _inline(line: str, style: str, tick: str, image: str) -> Iterator[Span]:
             yield from [*_inline(found["text"] + " ", style, tick, image), (f"<{found['url']}>", "link")]
         else:  # as likely code, such as f[0](x)
             yield found[0], style
-    yield from _plain(line[done:], style, image)
+    yield from _without_tags(line[done:], style, image)
 
 
 def _unindented(lines: list[str]) -> str:
-    margin = min((len(line) - len(line.lstrip(" ")) for line in lines if line.strip()), default=0)
-    return "\n".join(line[margin:] for line in lines).strip("\n")
+    return dedent("\n".join(lines)).strip("\n")
 
 
 def _prose(part: str, tick: str, image: str) -> Iterator[_Line]:
     for paragraph in re.split(r"\n\s*\n", part.strip("\n")):
         lines = paragraph.split("\n")
-        yield _Line()
+        yield _BLANK
         if all(line.startswith(("    ", "\t")) for line in lines) and not lines[0].lstrip().startswith(("- ", "* ")):
             yield _Line(code=_unindented(lines))
             continue
         for line in lines:
-            marker = re.match(_MARKER, line)[0]  # type: ignore[index]
+            marker = _MARKER.match(line)[0]  # type: ignore[index]
             text, is_heading = re.subn("^#{2,6} +", "", line[len(marker) :])  # one # may as well be root's prompt
-            spans = tuple(span for span in _inline(text.rstrip(), "strong" * is_heading, tick, image) if span[0])
+            spans = tuple(
+                span for span in _inline(text.rstrip(), "strong" if is_heading else "", tick, image) if span[0]
+            )
             if any(text.strip() for text, _ in spans):
                 yield _Line(marker if marker.strip() else "", spans)
 
 
 def _goes_on(line: _Line, following: _Line) -> bool:
-    """Whether the break between them is one of prose. Any other may set off a command that is not marked as code."""
+    """Whether both lines are plain prose and can be joined. Any other break may set off an unmarked command."""
     if not (line.spans and following.spans) or following.marker or line.marker.startswith(">"):
         return False
     last, start = line.text[-1], following.text[:2]
@@ -113,24 +122,24 @@ def _goes_on(line: _Line, following: _Line) -> bool:
 
 @lru_cache(maxsize=32)  # a list is laid out several times before it is printed
 def _lines(markdown: str, tick: str, image: str, is_compact: bool) -> list[_Line]:
-    """`tick` stands around code in prose, and `image` is the word for one."""
+    """The lines to print. `tick` is put around code within prose, and the word `image` stands for a picture."""
     found: list[_Line] = []
     for is_code, part in split_code(printable(markdown)):
         if is_code:
             opening, *code = part.rstrip().split("\n")
             is_closed = code and code[-1].strip().startswith(opening.strip()[:3])
-            found += [_Line(), _Line(code=_unindented(code[:-1] if is_closed else code))]
+            found += [_BLANK, _Line(code=_unindented(code[:-1] if is_closed else code))]
         else:
             found += _prose(part, tick, image)
     lines: list[_Line] = []
     for line in found:
-        if line == _Line() and (is_compact or not lines or lines[-1] == line):
+        if line == _BLANK and (is_compact or not lines or lines[-1] == line):
             continue
         if is_compact and lines and _goes_on(lines[-1], line):
             before = lines.pop()
             line = _Line(before.marker, (*before.spans, (" ", ""), *line.spans))
         lines.append(line)
-    return lines[:-1] if lines[-1:] == [_Line()] else lines
+    return lines[:-1] if lines[-1:] == [_BLANK] else lines
 
 
 def _within(line: _Line, columns: int) -> _Line:
@@ -141,9 +150,11 @@ def _within(line: _Line, columns: int) -> _Line:
         for word in ([text] if style == "code" else re.findall(r"\s+|[!-~]+|\S", text))
     ]
     ends = list(accumulate(cells(word) for word, _ in words))
-    count = max([bisect(ends, columns), *(at + 1 for at, (_, style) in enumerate(words) if style == "code")])
-    start, rest = ("".join(word for word, _ in part) for part in (words[:count], words[count:]))
-    if not start.strip() or cells(rest) < _LEAST_SAVED or re.search(_BARE_COMMAND, start[-_LEAST_SAVED:] + rest):
+    up_to_last_code = max((at + 1 for at, (_, style) in enumerate(words) if style == "code"), default=0)
+    count = max(bisect(ends, columns), up_to_last_code)
+    start = "".join(word for word, _ in words[:count])
+    rest = line.text[len(start) :]
+    if not start.strip() or cells(rest) < _LEAST_SAVED or _BARE_COMMAND.search(start[-_LEAST_SAVED:] + rest):
         return line
     return _Line(line.marker, (*words[:count], ("…", "")))
 
@@ -155,29 +166,25 @@ def _first_commands(block: _Line, rows: int) -> _Line:
     return block if len(commands) <= count + 1 else _Line(code="\n".join([*commands[:count], "…"]))
 
 
-def _has_command(line: _Line) -> bool:
-    return bool(line.code or any(style == "code" for _, style in line.spans) or re.search(_BARE_COMMAND, line.text))
-
-
 def _shortened(lines: list[_Line], rows: float, columns: int) -> list[_Line]:
-    """About that many rows. The first command is kept whatever the room, and so is what a kept line leads up to."""
+    """About that many rows. Whatever the room, it keeps the first line, the first command, and what follows a colon."""
     kept: list[_Line] = []
-    is_awaited = False
     for line in lines:
         needed = line.code.count("\n") + 1 if line.code else ceil(cells(line.text) / columns)
-        is_first_command = _has_command(line) and not any(map(_has_command, kept))
-        if not (is_awaited or is_first_command or not kept or rows >= (needed if line.code else 1)):
+        has_room = rows >= (needed if line.code else 1)
+        is_first_command = line.has_command and not any(each.has_command for each in kept)
+        if kept and not (has_room or is_first_command or kept[-1].text.endswith((":", "："))):
             rows = 0
             continue
         if needed > rows:
             line = _within(line, int(max(rows, 1) * columns)) if line.spans else _first_commands(line, int(rows))
         kept.append(line)
-        is_awaited = kept[-1].text.endswith((":", "："))
         rows -= needed
-    if len(kept) < len(lines) and not (kept[-1].text or kept[-1].code).endswith("…"):
-        last = kept.pop() if kept[-1].spans else _Line()
-        kept.append(_Line(last.marker, (*last.spans, (" …", ""))))
-    return kept
+    last = kept[-1] if kept else _BLANK
+    if len(kept) == len(lines) or (last.text or last.code).endswith("…"):
+        return kept
+    cut = last._replace(code=f"{last.code}\n…") if last.code else last._replace(spans=(*last.spans, (" …", "")))
+    return [*kept[:-1], cut]
 
 
 def print_markdown(screen: Screen, text: str, indent: str, *, is_compact: bool = False, rows: float = inf) -> None:

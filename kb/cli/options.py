@@ -49,6 +49,7 @@ ExplainOption = Annotated[bool, Option("--explain", help="Show the extracted err
 
 
 def open_to_write(path: Path | None, device: str | None = None) -> KnowledgeBase:
+    """Open the home, create it if need be, and tell the user where it is."""
     home = Home.locate(path)
     base = KnowledgeBase.open(home, create=True, device=device)
     tell(say("Home: {home}", home=home.path), "quiet")
@@ -56,7 +57,7 @@ def open_to_write(path: Path | None, device: str | None = None) -> KnowledgeBase
 
 
 def open_to_change(path: Path | None) -> KnowledgeBase:
-    """A home that is there already: a mistyped --home must not make one."""
+    """As `open_to_write`, for a command that makes no sense in a new home. A mistyped --home must not create one."""
     home = Home.locate(path)
     if not home.exists():
         raise NotFoundError(say("There is no kb home at {home}; check --home.", home=home.path))
@@ -65,7 +66,7 @@ def open_to_change(path: Path | None) -> KnowledgeBase:
 
 @contextmanager
 def _stand_in(home: Home) -> Iterator[KnowledgeBase]:
-    """That home's name and settings, with an empty store that lies elsewhere."""
+    """The home with an empty, temporary store, so that reading a home that is not there creates nothing."""
     with Home.temporary() as elsewhere, KnowledgeBase(home, Store(elsewhere.store_file)) as base:
         yield base
 

@@ -12,8 +12,7 @@ from typer import Argument, Option
 from kb.base import KnowledgeBase
 from kb.cli.language import local
 from kb.cli.options import HomeOption, JsonOption, open_to_read, open_to_write, require_threads
-from kb.cli.progress import showing_progress
-from kb.cli.terminal import Screen, cells, padded, print_json, tell
+from kb.cli.terminal import Screen, cells, padded, print_json, showing_progress, tell
 from kb.display.phrases import comments
 from kb.errors import InputError
 from kb.home import Home, file_errors, replacing
@@ -25,8 +24,8 @@ if TYPE_CHECKING:
     from kb.evaluation.fixes import Replayed
     from kb.evaluation.scores import Scores
 
-LAST = 50  # reports that are replayed without a file of tasks
-UNJUDGED_LISTED = 3  # reports
+LAST = 50  # without a file of tasks, this many of the latest reports are replayed
+UNJUDGED_LISTED = 3  # how many reports are listed with the comments that are yet to be judged
 
 
 def _tasks(number: int) -> str:
@@ -34,7 +33,7 @@ def _tasks(number: int) -> str:
 
 
 def _score(base: KnowledgeBase, rows: list[dict[str, Any]], progress: Progress, *, judge: bool) -> "Scores":
-    """The first task tells the kind of them all."""
+    """Score pair, search or answer tasks. The fields of the first task tell which kind they are."""
     from kb.evaluation.scores import score_picks, score_searches
 
     if "hit" in rows[0]:
@@ -48,12 +47,13 @@ def _score(base: KnowledgeBase, rows: list[dict[str, Any]], progress: Progress, 
 
 
 def _print_miss(screen: Screen, miss: dict[str, Any]) -> None:
-    """Under the names of its JSON."""
+    """A task that went wrong, with its fields named as in the JSON."""
     screen.line(miss["id"], "strong")
     for name, value in miss.items():
-        text = " ".join(value) if isinstance(value, list) else "" if value is None else value
+        if isinstance(value, list):
+            value = " ".join(value)
         if name != "id":
-            screen.line(f"{name:<9}{local(text) or '-'}", indent="  ")
+            screen.line(f"{name:<9}{'-' if value in (None, '') else local(value)}", indent="  ")
 
 
 def _print_scores(scores: "Scores", tasks: int, misses: bool) -> None:
@@ -90,12 +90,12 @@ def _print_unjudged(rows: Sequence[dict[str, Any]]) -> None:
 
 
 def _check_output(path: Path, home: Home, others: Sequence[Path | None]) -> None:
-    """Before the replay, which takes minutes."""
+    """Refuse a file that must not or cannot be written, before the replay has taken its minutes."""
     place = path.resolve()
-    is_homes = place == home.settings_file.resolve() or any(
+    is_in_home = place == home.settings_file.resolve() or any(
         place.is_relative_to(folder.resolve()) for folder in (home.corpus, home.index)
     )
-    if is_homes or any(other and other.resolve() == place for other in others):
+    if is_in_home or any(other and other.resolve() == place for other in others):
         raise InputError(say("Writing {path} would destroy a file that is in use; name another.", path=path))
     if place.is_dir() or not os.access(place.parent, os.W_OK):
         raise InputError(say("Cannot write {path}; name a file in a folder that you may write to.", path=path))

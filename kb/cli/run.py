@@ -11,13 +11,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
-from typing import Annotated, NoReturn
+from typing import Annotated, NamedTuple, NoReturn
 
 from typer import Argument, Exit, Option
 
+from kb.cli import language
 from kb.cli.options import EncodingOption, ExplainOption, FullOption, HomeOption, JudgeOption, LiveOption, LooseOption
 from kb.cli.terminal import Screen, tell
 from kb.errors import InputError, KbError
@@ -26,7 +26,7 @@ from kb.limits import MAX_HITS
 from kb.text.decoding import is_binary, query_text
 
 STDOUT, STDERR = 1, 2
-KEPT_BYTES = 32_000_000  # of each stream; a training run may print for weeks
+KEPT_BYTES = 32_000_000  # from the end of each stream, since a training run may print for weeks
 READ_BYTES = 65_536
 # A background process that the command left behind may hold its output open for ever: wait half a second for it.
 POLL_SECONDS, POLLS = 0.02, 25
@@ -35,11 +35,12 @@ _FORWARDED = (*_STOPPING, "SIGUSR1", "SIGUSR2", "SIGWINCH")
 _READABLE = re.compile(r"[ -~\u3000-\u9fff\uff01-\uff5e]{20,}")  # compressed bytes hardly ever make so long a run
 
 
-@dataclass(frozen=True)
-class Ended:
+class Ended(NamedTuple):
+    """How the command ended."""
+
     code: int  # minus the signal's number, if one killed it
     outputs: tuple[bytes, ...]  # the end of each stream, standard error last
-    was_stopped: bool  # by its user, or by a reader who went away: no failure of its own
+    was_stopped: bool  # its user stopped it or its reader went away, so it did not fail by itself
     write_error: OSError | None  # why some of its output could not be passed on
 
 
@@ -118,7 +119,8 @@ class _Relay(threading.Thread):
         polls = POLLS
         while self.is_alive() and polls:
             self.join(POLL_SECONDS)
-            polls -= self._is_waiting
+            if self._is_waiting:
+                polls -= 1
         self._is_leaving = True
         if sys.platform != "win32":
             self.join()
@@ -160,7 +162,7 @@ def _forwarding(process: subprocess.Popen[bytes], relays: Sequence[_Relay]) -> I
 
 
 def _relays() -> dict[int, _Relay]:
-    """One for each of our streams that is open. A closed one stays closed for the command."""
+    """A relay for each of our streams that is open. A closed one stays closed for the command."""
     targets = [target for target, stream in ((STDOUT, sys.__stdout__), (STDERR, sys.__stderr__)) if stream]
     # Streams that end in one place share a relay, which keeps their lines in order.
     # Windows gives all pipes the same identity, so there they cannot be compared.
@@ -169,7 +171,7 @@ def _relays() -> dict[int, _Relay]:
     return {target: _Relay(target) for target in targets}
 
 
-def run_command(command: Sequence[str]) -> Ended:
+def _run_command(command: Sequence[str]) -> Ended:
     by_target = _relays()
     relays = list(dict.fromkeys(by_target.values()))
     stdout, stderr = (by_target[target].inlet if target in by_target else None for target in (STDOUT, STDERR))
@@ -195,7 +197,7 @@ def run_command(command: Sequence[str]) -> Ended:
     return Ended(code, tuple(bytes(relay.kept) for relay in relays), was_stopped, write_error)
 
 
-def exit_as(code: int) -> NoReturn:
+def _exit_as(code: int) -> NoReturn:
     """End as the command did: with its exit code, or by its signal."""
     if code < 0 and sys.platform != "win32":
         import resource
@@ -257,18 +259,18 @@ def run(
     """
 
     def search(text: str) -> None:
-        from kb.cli.search import print_fixes_for
+        from kb.cli.screenful import print_result
+        from kb.cli.search import DEFAULT_HITS, find
         from kb.text.setup import this_machine
 
         # A log seldom names the card or the system, and the right fix often depends on them.
         query = f"{text.rstrip()}\n{this_machine()}"
-        print_fixes_for(
-            query, Screen(sys.stderr), home=home, k=k, live=live, judge=judge, full=full, loose=loose, explain=explain
-        )
+        hits = find(home, query, language.spoken(), live=live, k=k or DEFAULT_HITS, judge=judge)
+        print_result(Screen(sys.stderr), hits, k, full=full, loose=loose, explain=explain)
 
     if encoding:  # a misspelt one is refused now, not after hours of training
         query_text(b"kb\r\n", say("The input"), encoding=encoding, lenient=True)
-    ended = run_command(command)
+    ended = _run_command(command)
     if ended.write_error:
         with suppress(OSError):  # standard error may be on the same full disk
             problem = say("kb: the command's output could not be written ({cause}).", cause=ended.write_error.strerror)
@@ -282,4 +284,4 @@ def run(
                 tell(say("kb: {problem}", problem=error), "error")
             except Exception as error:
                 tell(say("kb: the search failed with {error}.", error=repr(error)), "error")
-    exit_as(ended.code)
+    _exit_as(ended.code)

@@ -33,16 +33,11 @@ from kb.home import Home
 from kb.language import Language, say
 from kb.limits import MAX_QUERY_CHARS
 from kb.starter import with_examples
+from kb.text.decoding import query_text
 
 DEFAULT_HITS = 5
 NO_CONFIDENT_HIT = 1
-SENT_WHOLE_CHARS = 200_000  # up to here, sending a text is quicker than loading the code that cuts it
-
-
-def _text(data: bytes, name: str, encoding: str | None, *, lenient: bool = False) -> str:
-    from kb.text.decoding import query_text
-
-    return query_text(data, name, encoding=encoding, lenient=lenient)
+SENT_WHOLE_CHARS = 200_000  # a longer text is cut down to its errors before it goes to a server
 
 
 def _read(stream: BinaryIO, name: str, encoding: str | None) -> str:
@@ -55,7 +50,7 @@ def _read(stream: BinaryIO, name: str, encoding: str | None) -> str:
                 limit=MAX_QUERY_CHARS,
             )
         )
-    return _text(data, name, encoding)
+    return query_text(data, name, encoding=encoding)
 
 
 def _typed(text: str, encoding: str | None) -> str:
@@ -65,7 +60,7 @@ def _typed(text: str, encoding: str | None) -> str:
         )
         tell(hint, "note")
     if any("\udc80" <= char <= "\udcff" for char in text):  # bytes that the locale could not read
-        return _text(os.fsencode(text), say("The input"), encoding, lenient=True)
+        return query_text(os.fsencode(text), say("The input"), encoding=encoding, lenient=True)
     return text
 
 
@@ -88,12 +83,16 @@ def read_query(words: Sequence[str], file: Path | None, encoding: str | None = N
 
 
 def find(path: Path | None, text: str, lang: Language | None, *, live: bool | None, **options: Any) -> Hits:
-    """`KnowledgeBase.search`, explained and with the examples that fit: by this home's running server, else here."""
+    """Search as `KnowledgeBase.search` does with `explain`, and add the built-in examples that fit.
+
+    If `kb serve` is running for this home, it does the search, because it has everything loaded.
+    """
     from kb.server.link import ask_server
 
     home = Home.locate(path)
     live = home.settings().live if live is None else live
     options["explain"] = True
+    # A live search keeps the threads that it fetches, so it makes the home if there is none.
     needs_home = live and not home.store_file.exists() and home.may_keep_live_threads()
     with open_to_write(path) if needs_home else open_to_read(path) as base:
         if len(text) > SENT_WHOLE_CHARS:
@@ -102,19 +101,12 @@ def find(path: Path | None, text: str, lang: Language | None, *, live: bool | No
             text = excerpt(text)
         hits = None
         # Whatever may leave the machine is sent from here, under this user's own settings.
-        if not (live or options.get("judge") or home.how_to_allow("live") or base.is_empty()):
-            hits = ask_server(home, text, options | {"live": False} | ({"lang": lang} if lang == "zh" else {}))
+        may_send = live or options["judge"] or home.how_to_allow("live")
+        if not may_send and not base.is_empty():
+            hits = ask_server(home, text, {**options, "live": False, "lang": lang or "en"})
         if hits is None:
             hits = base.search(text, live=live, **options)
         return with_examples(hits, base, text, options)
-
-
-def print_fixes_for(
-    text: str, screen: Screen, *, home: Path | None, k: int | None, live: bool | None, judge: bool, **form: bool
-) -> None:
-    """Search and print, for `kb run`. `form` holds `full`, `loose` and `explain`."""
-    hits = find(home, text, language.spoken(), live=live, k=k or DEFAULT_HITS, judge=judge)
-    print_result(screen, hits, k, **form)
 
 
 def _unexplained(hits: Hits) -> Hits:

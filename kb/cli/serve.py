@@ -12,7 +12,7 @@ from kb.home import Home
 from kb.language import say
 
 
-def _require(extra: str, *modules: str) -> None:
+def _require_extra(extra: str, *modules: str) -> None:
     if not all(find_spec(module) for module in modules):
         raise InputError(
             say(
@@ -40,14 +40,14 @@ def serve(
 
     While it runs, `kb search` uses it and starts much faster.
     """
-    _require("server", "fastapi", "prometheus_client", "uvicorn")
-    from kb.server import listener as listening
+    _require_extra("server", "fastapi", "prometheus_client", "uvicorn")
+    from kb.server import listener
 
     webhook_secret = os.environ.get("KB_WEBHOOK_SECRET")
     if post and not webhook_secret:
         raise InputError(say("--post is for the webhook, which is off; set KB_WEBHOOK_SECRET to the webhook's secret."))
-    with listening.listen(host, port, token) as listener, open_to_write(home, device) as base:
-        listening.serve(base, listener, token=token, webhook_secret=webhook_secret, post=post)
+    with listener.listen(host, port, token) as listening, open_to_write(home, device) as base:
+        listener.serve(base, listening, token=token, webhook_secret=webhook_secret, post=post)
 
 
 def mcp(
@@ -57,7 +57,7 @@ def mcp(
     home: HomeOption = None,
 ) -> None:
     """Serve coding agents over MCP, on standard input and output."""
-    _require("mcp", "mcp")
+    _require_extra("mcp", "mcp")
     from kb.server.mcp import mcp_server
 
     mcp_server(Home.locate(home), live=live).run()

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Annotated, Any
 
 from typer import Argument
@@ -10,7 +9,7 @@ from typer import Argument
 from kb.cli import language
 from kb.cli.markdown import print_markdown
 from kb.cli.options import HomeOption, JsonOption, open_to_read, require_threads
-from kb.cli.terminal import Screen, Span, padded, print_json, tell
+from kb.cli.terminal import LINE_CHARS, Screen, Span, day, padded, print_json, tell
 from kb.display import phrases
 from kb.display.excerpt import opened_at_fix
 from kb.errors import NotFoundError
@@ -20,8 +19,7 @@ from kb.results import Answer, Hit, ResolvedThread
 from kb.starter import example
 from kb.threads import Comment, Thread
 
-LINE_CHARS = 300
-Size = tuple[int, int]  # of a part of an answer: characters and lines
+CHARS_PER_LINE = 60  # in an average line of an answer
 REPOS_LISTED = 20
 INDEX_STATES = {
     "ready": say("ready"),
@@ -34,28 +32,19 @@ INDEX_STATES = {
 }
 
 
-def day(time: datetime | None) -> Span:
-    return f"{time:%Y-%m-%d}" if time else "", "quiet"
-
-
 def ending(thread: Hit | ResolvedThread) -> Span:
+    """How a thread ended, in a word or two."""
     return phrases.WORDS[thread.resolution], "good" if thread.resolution in ("answered", "fixed") else "note"
-
-
-def print_facts(screen: Screen, facts: Iterable[Span], indent: str = "") -> None:
-    """Those that are known, on one line."""
-    screen.spans([span for fact in facts if fact[0] for span in ((" · ", "quiet"), fact)][1:], indent)
 
 
 def print_links(screen: Screen, thread: Hit | ResolvedThread, indent: str = "") -> None:
     if thread.url:
         screen.line(thread.url, "link", indent)
-    if thread.fix_url:
-        screen.spans([(say("Fix: "), "quiet"), (thread.fix_url, "link")], indent, wrap=False)
+    screen.fix_link(thread.fix_url, indent)
 
 
-def print_answer(screen: Screen, answer: Answer, thread_id: str, indent: str = "", size: Size | None = None) -> None:
-    """All of it, or the part of that size which fixes the problem."""
+def print_answer(screen: Screen, answer: Answer, thread_id: str, indent: str = "", lines: int | None = None) -> None:
+    """The whole answer, or about that many lines from where it says what to do."""
     inner = indent + "  "
     is_estimate = answer.kind in ("confirmed", "inferred") and answer.confidence < 1
     facts = [
@@ -66,15 +55,17 @@ def print_answer(screen: Screen, answer: Answer, thread_id: str, indent: str = "
         (say("{chance:.0%} sure", chance=min(answer.confidence, 0.99)) if is_estimate else "", "quiet"),
         (phrases.fixed_in(answer.fixed_in) if answer.fixed_in else "", "good"),
     ]
-    print_facts(screen, facts, indent)
+    screen.facts(facts, indent)
     screen.line(answer.evidence, "quiet", indent)
-    body, was_cut = opened_at_fix(answer.body, answer.fix_at, *size) if size else (answer.body, False)
+    body, added, was_cut = answer.body, answer.follow_up or "", False
+    if lines:
+        body, is_body_cut = opened_at_fix(body, answer.fix_at, lines * CHARS_PER_LINE, lines)
+        added, is_added_cut = shortened(added, lines * CHARS_PER_LINE // 2, lines // 2)
+        was_cut = is_body_cut or is_added_cut
     print_markdown(screen, body, inner)
-    if answer.follow_up:
-        added, more = shortened(answer.follow_up, size[0] // 2, size[1] // 2) if size else (answer.follow_up, False)
+    if added:
         screen.line(phrases.WORDS["follow_up"], "good", indent)
         print_markdown(screen, added, inner)
-        was_cut |= more
     if was_cut:
         screen.line(say("… all of it: kb show {thread}", thread=shlex.quote(thread_id)), "quiet", inner)
     if answer.url:
@@ -83,7 +74,7 @@ def print_answer(screen: Screen, answer: Answer, thread_id: str, indent: str = "
 
 def _print_post(screen: Screen, heading: str, post: Thread | Comment) -> None:
     screen.line()
-    print_facts(screen, [(heading, "strong"), (post.author or "", "quiet"), day(post.created_at)])
+    screen.facts([(heading, "strong"), (post.author or "", "quiet"), day(post.created_at)])
     if isinstance(post, Comment) and post.url:
         screen.line(post.url, "link")  # what `kb answer --comment` takes
     print_markdown(screen, post.body.strip("\n"), "  ")
@@ -93,14 +84,14 @@ def print_outcome(screen: Screen, thread: ResolvedThread) -> None:
     """What a thread is, and its answer."""
     screen.line(one_line(thread.title or thread.id, LINE_CHARS), "strong")
     details = [(detail, "quiet") for detail in (phrases.comments(len(thread.comments)), *thread.labels)]
-    print_facts(screen, [(thread.id, ""), ending(thread), day(thread.created_at), *details])
+    screen.facts([(thread.id, ""), ending(thread), day(thread.created_at), *details])
     print_links(screen, thread)
     if thread.answer:
         screen.line()
         print_answer(screen, thread.answer, thread.id)
 
 
-def print_thread(screen: Screen, thread: ResolvedThread) -> None:
+def _print_thread(screen: Screen, thread: ResolvedThread) -> None:
     """One thread, its answer first."""
     print_outcome(screen, thread)
     if thread.body.strip():
@@ -124,7 +115,7 @@ def show(ref: Annotated[str, Argument(metavar="ID")], as_json: JsonOption = Fals
             thread = built_in
             tell(say("This is a built-in, model-written example, not a real issue."), "note")
     if not as_json:
-        print_thread(Screen(), thread)
+        _print_thread(Screen(), thread)
         return
     values = thread.to_dict()
     if thread.answer:
@@ -143,8 +134,9 @@ def _status_rows(values: dict[str, Any]) -> Iterable[tuple[str, str]]:
     comments = phrases.comments(values["comments"])
     yield say("Threads"), say("{number:,}, with {comments}", number=values["threads"], comments=comments)
     repos = sorted(values["repos"].items(), key=lambda repo: (-repo[1], repo[0]))
+    width = len(f"{max(values['repos'].values(), default=0):,}")
     for repo, number in repos[:REPOS_LISTED]:
-        yield "", f"{number:>{len(f'{repos[0][1]:,}')},}  {repo}"
+        yield "", f"{number:>{width},}  {repo}"
     if len(repos) > REPOS_LISTED:
         yield "", say("and {number:,} more, which --json lists", number=len(repos) - REPOS_LISTED)
     yield say("Index"), INDEX_STATES[index["state"]]

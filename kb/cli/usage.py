@@ -1,4 +1,4 @@
-"""The help, and the sentence for a mistake in the arguments. Typer's own are in English only."""
+"""The help, and the message for a mistake in the arguments. kb writes them, since Typer's are in English only."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from kb.language import chinese, say
 
 
 def paragraphs(command: Any) -> list[str]:
-    """Those of its docstring, which are their own keys in the catalogue. An indented one holds examples."""
+    """The paragraphs of a command's docstring. Each is a key of the Chinese catalogue, but for indented examples."""
     return [part if part.startswith(" ") else " ".join(part.split()) for part in command.help.split("\n\n")]
 
 
@@ -53,6 +53,7 @@ def print_help(context: typer.Context) -> None:
 
 
 def _problem(error: typer.TyperException) -> str:
+    """Typer's complaint as one of kb's phrases, which can be translated."""
     message = error.format_message()
     param = getattr(error, "param", None)
     if found := re.match(r"No such command '(.*?)'\.", message):

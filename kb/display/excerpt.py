@@ -1,16 +1,17 @@
-"""The part of an answer to show."""
+"""Choosing the part of a long answer that is shown."""
 
 import re
 
 from kb.printable import shortened
+from kb.text.patterns import lazy
 from kb.text.replies import split_code
 
 LEAD_IN_CHARS = 200  # the fix's own line is shown from its start, if that is no further back
-_FENCE = re.compile(r"(?m)^ {0,3}(`{3,}|~{3,})(.*)$")
-_READ_CHARS = 20_000
+_FENCE = lazy(r"(?m)^ {0,3}(`{3,}|~{3,})(.*)$")
+_READ_CHARS = 20_000  # a summary is looked for only this far into a comment
 # The HTML with which people lay out a comment. Any other tag is as often code, such as <div>, or a <placeholder>.
-LAYOUT_TAG = r"""(?ix) <img\s[^<>]{0,500}?\bsrc=["']?(?P<image>https?://[^\s"'<>]{1,2000})[^<>]{0,500}>
-    | (?P<line><br\s?/?>) | </?(?:details|summary|b|strong|kbd|code|pre|sub|sup)(?:\sopen)?> | <!--[^<>]{0,500}-->"""
+LAYOUT_TAG = lazy(r"""(?ix) <img\s[^<>]{0,500}?\bsrc=["']?(?P<image>https?://[^\s"'<>]{1,2000})[^<>]{0,500}>
+    | (?P<line><br\s?/?>) | </?(?:details|summary|b|strong|kbd|code|pre|sub|sup)(?:\sopen)?> | <!--[^<>]{0,500}-->""")
 
 
 def _open_fence(text: str) -> str:
@@ -25,7 +26,7 @@ def _open_fence(text: str) -> str:
 
 
 def opened_at_fix(body: str, fix_at: int, characters: int, lines: int) -> tuple[str, bool]:
-    """As `shortened`, but from the part that fixes the problem when that would not be well within the start."""
+    """As `shortened`, but it starts at `fix_at` if the fix would otherwise come late or be cut off."""
     start, was_cut = shortened(body, characters, lines)
     if not was_cut or not len(start) // 2 < fix_at < len(body):
         return start, was_cut
@@ -34,22 +35,37 @@ def opened_at_fix(body: str, fix_at: int, characters: int, lines: int) -> tuple[
     if not body[:at].strip():
         return start, was_cut
     fence = _open_fence(body[:at])
-    lead = f"…\n{fence}" if fence else "…\n\n" if at == line_start else "… "
+    if fence:
+        lead = f"…\n{fence}"  # the block of code is opened again
+    elif at == line_start:
+        lead = "…\n\n"
+    else:
+        lead = "… "
     return shortened(lead + body[at : at + characters + 1], characters, lines + lead.count("\n"))[0], True
 
 
 def _blocks(body: str) -> list[str]:
-    """Its paragraphs and blocks of code."""
+    """The paragraphs and blocks of code of a comment."""
     parts = [[part] if is_code else re.split(r"\n\s*\n", part) for is_code, part in split_code(body)]
     return [block.strip("\r\n") for blocks in parts for block in blocks if block.strip()]
 
 
 def closed_up(summary: str) -> str:
-    """A summary in which neither the mark for something left out nor a paragraph's end takes a line of its own."""
+    """A summary in fewer lines: the blank lines in its prose go, and a "…" joins the line beside it."""
     parts = split_code(summary)
     summary = "".join(part if is_code else re.sub(r"\n\s*\n(?=[^\s\d*-])", "\n", part) for is_code, part in parts)
     summary = re.sub(r"(?m)^(?!```|~~~)(.+)\n…\n(?=```|~~~)", "\\1 …\n", summary)
     return re.sub(r"\n…\n(?!```|~~~)", "\n… ", summary)
+
+
+def _blocks_of_summary(blocks: list[str], summary: str) -> range | None:
+    """Which of a comment's blocks its summary was taken from."""
+    lines = [part.strip() for part in re.split("[\n…]", summary) if part.strip() and not _FENCE.match(part)]
+    for first, block in enumerate(blocks):
+        if lines and lines[0] in block:
+            last = next((at for at in range(first, len(blocks)) if lines[-1] in blocks[at]), None)
+            return None if last is None else range(first, last + 1)
+    return None
 
 
 def around_summary(body: str, summary: str, characters: int, lines: int) -> tuple[str, bool]:
@@ -65,21 +81,20 @@ def around_summary(body: str, summary: str, characters: int, lines: int) -> tupl
     if fits(body):
         return body, False
     blocks = _blocks(body[:_READ_CHARS])
-    told = [part.strip() for part in re.split("[\n…]", summary) if part.strip() and not _FENCE.match(part)]
-    starts = [at for at, block in enumerate(blocks) if told and told[0] in block]
-    ends = [at for at, block in enumerate(blocks) if starts and at >= starts[0] and told[-1] in block]
-    if not ends or not fits("\n\n".join(blocks[starts[0] : ends[0] + 1])):
+    core = _blocks_of_summary(blocks, summary)
+    if core is None or not fits("\n\n".join(blocks[core.start : core.stop])):
         return closed_up(summary), summary.strip() != body.strip()
-    first, end = starts[0], ends[0] + 1
+    first, end = core.start, core.stop
 
     def can_add(at: int) -> bool:
-        is_quote = 0 <= at < len(blocks) and blocks[at].lstrip().startswith(">")
-        return 0 <= at < len(blocks) and not is_quote and fits("\n\n".join([*blocks[first:end], blocks[at]]))
+        if not 0 <= at < len(blocks) or blocks[at].lstrip().startswith(">"):  # a quote is not the author's own
+            return False
+        return fits("\n\n".join([*blocks[first:end], blocks[at]]))
 
     while can_add(end):
         end += 1
     # A last sentence that only leads up to what was left off says nothing.
-    if ends[0] + 1 < end < len(blocks) and blocks[end - 1].rstrip().endswith((":", "：")):
+    if core.stop < end < len(blocks) and blocks[end - 1].rstrip().endswith((":", "：")):
         end -= 1
     while can_add(first - 1):
         first -= 1

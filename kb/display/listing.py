@@ -1,7 +1,7 @@
 """The list that a search shows, on a terminal, on the page and in a reply: its fixes, then the threads left over."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kb.display import phrases
 from kb.display.excerpt import closed_up
@@ -10,7 +10,7 @@ from kb.language import say
 from kb.results import GRADES, Fix, Grade, Hit
 
 EXAMPLE_PREFIX = "starter/"
-LIKELY = 0.6  # the confidence from which a fix needs no word of doubt
+LIKELY = 0.6  # a fix with at least this confidence is offered without a word of doubt
 
 
 def is_example(thread_id: str) -> bool:
@@ -22,8 +22,7 @@ def has_the_error(hit: Hit) -> bool:
     return hit.confident or hit.same_error
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """A fix, with what the search knows of its thread."""
 
     fix: Fix
@@ -51,7 +50,7 @@ class Entry:
 
     @property
     def chance(self) -> str:
-        """The entry's one figure. An example has none, and nor has the project's own answer."""
+        """How likely the fix is to help. An example and the project's own answer say what they are instead."""
         if is_example(self.id):
             return WORDS["example"]
         if self.fix.own:
@@ -64,10 +63,12 @@ class Entry:
 
     @property
     def agreement(self) -> str:
+        """How many threads give this fix, if several do."""
         return phrases.threads(len(self.fix.threads)) if len(self.fix.threads) > 1 else ""
 
     @property
     def month(self) -> str:
+        """When the fix was last given."""
         return f"{self.fix.last_at:%Y-%m}" if self.fix.last_at else ""
 
     def worked_on(self, most: int | None = None) -> str:
@@ -83,8 +84,9 @@ class Entry:
         return list(phrases.cautions(self.hit.differences if self.hit else (), self.fix.version_note))
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
+    """The entries of one list, in the order in which they are shown."""
+
     fixes: tuple[Entry, ...]
     threads: tuple[Hit, ...]  # worth seeing, although no fix is quoted from them
 
@@ -119,13 +121,12 @@ class Listing:
 
 
 def listed(fixes: Sequence[Fix], hits: Sequence[Hit], grade: Grade | None = None) -> Listing:
-    """With a `grade`, every hit of at least that grade is listed, and "same" keeps only the fixes of such hits.
+    """The fixes, and then the hits that none of them quotes.
 
-    Without one, a merely related hit is listed only if there is no fix, or if it is the closest and gives none.
+    With a `grade`, every hit of at least that grade is listed. Without one, a merely related hit is listed only if
+    there is no fix, or if it is the closest hit and gives none of the fixes.
     """
     by_id = {hit.id: hit for hit in hits}
-    if grade == "same":
-        fixes = [fix for fix in fixes if any(each in by_id and by_id[each].confident for each in fix.threads)]
     entries = tuple(Entry(fix, by_id.get(fix.threads[0])) for fix in fixes)
     quoted = {each for fix in fixes for each in (fix.threads[0], fix.answer.thread_id)}
     agreeing = {each for fix in fixes for each in fix.threads}

@@ -6,19 +6,21 @@ from collections.abc import Iterator, Sequence
 from kb.language import say
 from kb.results import Hit
 
-# By resolution, by kind of answer, and those of a reply.
 WORDS = {
+    # How a thread ended.
     "answered": say("answered"),
     "fixed": say("fixed"),
     "duplicate": say("closed as a duplicate"),
     "closed": say("closed, no answer found"),
     "open": say("still open"),
     "unknown": say("outcome unknown"),
+    # The kinds of answer.
     "curated": say("Curated answer"),
     "accepted": say("Accepted answer"),
     "pinned": say("Pinned answer"),
     "confirmed": say("Confirmed answer"),
     "inferred": say("Likely answer"),
+    # The parts of a reply.
     "follow_up": say("The asker added:"),
     "same": say("This looks like a known problem:"),
     "nothing": say("No similar issue was found."),

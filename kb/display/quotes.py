@@ -21,7 +21,6 @@ from kb.printable import printable
 MAX_URL_CHARS = 2000
 _EMPHASIS = ("em_open", "em_close", "strong_open", "strong_close")
 _CODE = ("fence", "code_block")
-_LAYOUT_TAG = re.compile(LAYOUT_TAG)
 _BARE_URL = re.compile(r"(https?://[\w\-.~:/?#@!$&*+,;=%]*[\w/=#-])", re.ASCII | re.IGNORECASE)
 # An underscore inside a word is no emphasis; "!" at the end could make the next link an image.
 _SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w{1,32};)|!$")
@@ -33,7 +32,7 @@ _TRIGGER = re.compile(r"(?<![a-z0-9])@|#(?=\d)|gh-(?=\d)|www(?=\.)|:(?=//)", re.
 
 def layout_tag(state: StateInline, silent: bool) -> bool:
     """A Markdown rule for the HTML with which people lay out a comment: images become images, and the rest goes."""
-    tag = _LAYOUT_TAG.match(state.src, state.pos, state.posMax)
+    tag = LAYOUT_TAG.match(state.src, state.pos, state.posMax)
     if tag is None:
         return False
     if tag["image"] and not silent:
@@ -50,7 +49,7 @@ _PARSER.inline.ruler.after("text", "layout_tag", layout_tag)
 
 
 def _tree(markdown: str) -> SyntaxTreeNode:
-    """The tree, with each mark of emphasis as a leaf: it alone can nest deeper than Python's stack."""
+    """The syntax tree. Marks of emphasis become leaves, because they could nest deeper than Python's stack."""
     tokens = _PARSER.parse(printable(markdown))
     waiting = list(tokens)
     while waiting:
@@ -70,6 +69,7 @@ def escaped(text: str, inert: bool) -> str:
 
 
 def _target(url: str | None, inert: bool) -> str | None:
+    """`url` in a form that is safe in a link, or None. GitHub adds no back-link for redirect.github.com."""
     if not url or len(url) > MAX_URL_CHARS or not is_url(url):
         return None
     # A backslash or an entity would be decoded later, and could change the host that we are about to check.
@@ -88,6 +88,7 @@ def link(text: str, url: str | None, inert: bool) -> str:
 
 
 def _ticks(code: str, at_least: int) -> str:
+    """A run of backticks that is longer than any in the code."""
     return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", code))])
 
 
@@ -96,7 +97,7 @@ def _plain(node: SyntaxTreeNode) -> str:
 
 
 def _parts(node: SyntaxTreeNode, image_word: str, inert: bool) -> Iterator[tuple[bool, str]]:
-    """Finished Markdown (True) and text that is still to be escaped (False)."""
+    """A paragraph's parts, each with whether it is finished Markdown. The others are still to be escaped."""
     for child in node.children:
         if child.type in ("softbreak", "hardbreak"):
             yield True, "\n"
@@ -116,33 +117,35 @@ def _parts(node: SyntaxTreeNode, image_word: str, inert: bool) -> Iterator[tuple
 def _with_links(text: str, inert: bool) -> str:
     pieces = _BARE_URL.split(text)
     for number, piece in enumerate(pieces):
-        target = number % 2 and _target(piece, inert)
+        target = _target(piece, inert) if number % 2 else None  # every second piece is a URL
         pieces[number] = f"<{target}>" if target else escaped(piece, inert)
     return "".join(pieces)
 
 
 def _paragraph(node: SyntaxTreeNode, image_word: str, inert: bool) -> str:
     # Neighbouring texts are escaped as one, or a dropped link between them could join them into a mention.
-    groups = groupby(_parts(node.children[0], image_word, inert), key=lambda part: part[0])
-    texts = ((finished, "".join(text for _, text in group)) for finished, group in groups)
-    # A text with nothing printable still has to keep two code spans apart.
-    lines = "".join(text if finished else _with_links(text, inert) or " " for finished, text in texts).split("\n")
+    pieces = []
+    for is_finished, group in groupby(_parts(node.children[0], image_word, inert), key=lambda part: part[0]):
+        text = "".join(text for _, text in group)
+        # A text with nothing printable still has to keep two code spans apart.
+        pieces.append(text if is_finished else _with_links(text, inert) or " ")
+    lines = "".join(pieces).split("\n")
     return "\n".join(_BLOCK_START.sub(r"\\\g<0>", line.strip()) for line in lines if line.strip())
 
 
 def _leaves(parent: SyntaxTreeNode) -> Iterator[tuple[str, SyntaxTreeNode]]:
     """The paragraphs and blocks of code, however they are nested, each after the marker of the item that it opens."""
     for node in parent.children:
-        if node.type in (*_CODE, "paragraph", "heading"):
-            opens_item = parent.type == "list_item" and node.previous_sibling is None
-            marker = "" if not opens_item else f"{parent.info}. " if parent.info else "- "
-            yield marker, node
-        else:
+        if node.type not in (*_CODE, "paragraph", "heading"):
             yield from _leaves(node)
+        elif parent.type == "list_item" and node.previous_sibling is None:
+            yield (f"{parent.info}. " if parent.info else "- "), node
+        else:
+            yield "", node
 
 
 def _blocks(markdown: str, image_word: str, inert: bool) -> Iterator[str]:
-    """None is nested in another: a fence in the first column is a fence to every renderer."""
+    """The blocks, none nested in another, since only a fence in the first column is a fence to every renderer."""
     for marker, node in _leaves(_tree(markdown)):
         if node.type in _CODE:
             fence = _ticks(node.content, 3)

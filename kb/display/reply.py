@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from kb.display import quotes
 from kb.display.excerpt import around_summary, opened_at_fix
-from kb.display.listing import Entry, Listing, has_the_error, listed
+from kb.display.listing import Entry, Listing, has_the_error
 from kb.display.phrases import GRADES, WORDS, cautions, fixed_in
 from kb.errors import InputError
 from kb.ids import is_url
 from kb.language import Language, in_language, say
 from kb.printable import one_line, shortened
-from kb.results import Answer, Fix, Grade, Hit, Note
+from kb.results import Answer, Hit, Note
 
 MAX_REPLY_CHARS = 12_000  # far below GitHub's 65,536 for a comment
 ANSWER_CHARS, ANSWER_LINES = 1500, 30
-LEAST_ANSWER_CHARS = 40  # less says nothing, and the link serves better
-OPENING_CHARS = 1000  # beyond this, the best fix takes at most half of a reply that has others
+LEAST_ANSWER_CHARS = 40  # a shorter quotation says nothing, and the link serves better
+OPENING_CHARS = 1000  # when other fixes follow, the best one takes this much or half of the reply
 LINE_CHARS = 200
 NOTE_CHARS = 600
 _FOR_ASKERS = ("several_causes", "known_but_open")  # the other notes are for whoever keeps the home
@@ -45,7 +45,7 @@ class PlainWriter:
 
 @dataclass(frozen=True)
 class MarkdownWriter(PlainWriter):
-    """The same in Markdown. `inert` is for GitHub: see `kb.display.quotes`."""
+    """Writes them in Markdown. An `inert` text notifies nobody on GitHub, and leaves no back-link in other threads."""
 
     inert: bool
     gap = "\n\n"
@@ -73,6 +73,7 @@ def _facts(write: PlainWriter, first: str, facts: Sequence[str | None], fix_url:
 
 
 def _quotation(write: PlainWriter, answer: Answer, excerpt: tuple[str, bool], characters: int, *, credit: bool) -> str:
+    """An excerpt of an answer, what the asker added to it and, with `credit`, whose answer it is."""
     body, was_cut = excerpt
     parts = [write.quote(body)]
     if answer.follow_up:
@@ -118,7 +119,7 @@ def _thread(write: PlainWriter, hit: Hit, characters: int, *, in_detail: bool = 
 
 
 def _openings(write: PlainWriter, listing: Listing) -> Iterator[str]:
-    """The verdict and the first entry, in ever shorter forms. Escaping can multiply a text, so each is measured."""
+    """The verdict and the first entry, in ever shorter forms. Only the finished text tells how long each is."""
     verdict = write.text(listing.verdict)
     first = listing.fixes[0] if listing.fixes else listing.threads[0]
     is_alone = len(listing.fixes) == 1
@@ -150,7 +151,7 @@ def _fitting(entries: Sequence[str], room: int) -> str:
 
 
 def _entries(write: PlainWriter, listing: Listing, limit: int) -> str:
-    """Further fixes give way before the threads do, since those may have the very error."""
+    """The list within `limit`. Up to half of the room after the best fix is kept for threads with the very error."""
     share = max(min(limit, OPENING_CHARS), limit // 2) if listing.fixes[1:] else limit
     opening = next((form for form in _openings(write, listing) if len(form) <= share), "…")
     room = limit - len(opening)
@@ -159,57 +160,23 @@ def _entries(write: PlainWriter, listing: Listing, limit: int) -> str:
     threads = [_thread(write, hit, 0) for hit in listing.threads]
     if threads:
         threads[0] = _joined(write, write.text(listing.threads_heading), threads[0])
-    end = _fitting(threads, room // 2)
+    kept_for_threads = len(_fitting(threads, room // 2))
     fixes = [_further_fix(write, rank, entry) for rank, entry in enumerate(listing.fixes[1:], 2)]
-    middle = _fitting(fixes, room - len(end))
+    middle = _fitting(fixes, room - kept_for_threads)
     return opening + middle + _fitting(threads, room - len(middle))
 
 
-def _reply(write: PlainWriter, listing: Listing, notes: Sequence[Note], max_chars: int | None) -> str:
+def reply(write: PlainWriter, listing: Listing, notes: Sequence[Note], max_chars: int | None) -> str:
+    """The notes that concern an asker, the best fix, the others in brief, and the threads that are still worth seeing.
+
+    To keep within `max_chars` the last entries are left off, and then the first is shortened.
+    """
     limit = MAX_REPLY_CHARS if max_chars is None else max_chars
     if limit < 1:
         raise InputError(say("max_chars must be at least 1, not {limit}.", limit=limit))
     remarks = "".join(f"{write.text(note.message, NOTE_CHARS)}\n\n" for note in notes if note.code in _FOR_ASKERS)
-    if len(remarks) > (limit // 3 if listing else limit):  # an answer needs the room more
-        remarks = ""
     if not listing:
-        return remarks.rstrip() or one_line(write.text(listing.verdict), limit)
+        return remarks.rstrip() if 0 < len(remarks) <= limit else one_line(write.text(listing.verdict), limit)
+    if len(remarks) > limit // 3:  # an answer needs the room more
+        remarks = ""
     return remarks + _entries(write, listing, limit - len(remarks))
-
-
-def _listing(fixes: Sequence[Fix], hits: Sequence[Hit], grade: Grade) -> Listing:
-    if grade not in GRADES:
-        raise InputError(say("A grade is 'same', 'related' or 'weak', not {grade!r}.", grade=grade))
-    return listed(fixes, hits, None if grade == "related" else grade)
-
-
-def to_markdown(
-    hits: Sequence[Hit],
-    language: Language,
-    *,
-    fixes: Sequence[Fix] = (),
-    grade: Grade = "related",
-    notes: Sequence[Note] = (),
-    inert: bool = False,
-    max_chars: int | None = None,
-) -> str:
-    """A reply in `language`: the `notes` that concern an asker, the best fix, the others in brief, and then the hits
-    that are still worth seeing.
-
-    To keep within `max_chars` the last entries are left off, and then the first is shortened.
-    `inert` is for GitHub: the reply then notifies nobody and leaves no back-link in the threads it names.
-    """
-    return _reply(MarkdownWriter(language, inert), _listing(fixes, hits, grade), notes, max_chars)
-
-
-def to_text(
-    hits: Sequence[Hit],
-    language: Language,
-    *,
-    fixes: Sequence[Fix] = (),
-    grade: Grade = "related",
-    notes: Sequence[Note] = (),
-    max_chars: int | None = None,
-) -> str:
-    """As `to_markdown`, in plain text."""
-    return _reply(PlainWriter(language), _listing(fixes, hits, grade), notes, max_chars)

@@ -17,10 +17,11 @@ from kb.language import say
 from kb.results import Fix, Hit, Note, ResolvedThread
 from kb.threads import Comment, Thread
 
-SMALL_HOME = 100  # threads; a larger home has a subject of its own, and its misses should not wait for the examples
-MOST_FIXES = 2  # from examples
-MOST_SHOWN = 8
-CONFIDENCE = 0.35  # set, not fitted: an example is never more than related
+# A home with this many threads has a subject of its own, and its searches should not wait for the examples.
+SMALL_HOME = 100
+MOST_FIXES = 2  # how many of a search's fixes may come from examples
+MOST_SHOWN = 8  # how many fixes a search has in all
+CONFIDENCE = 0.35  # the most that an example gets, so that it is never more than related; not fitted
 _FILES = ("english.toml", "chinese.toml")
 _FILTERS = ("repos", "labels", "since", "before")
 
@@ -44,6 +45,7 @@ def threads() -> list[Thread]:
 
 @contextmanager
 def _own_home() -> Iterator[KnowledgeBase]:
+    """A temporary home that holds the examples."""
     with Home.temporary() as home, KnowledgeBase.open(home, create=True) as base:
         base.add(threads())
         yield base
@@ -67,7 +69,7 @@ def _search(text: str, options: Mapping[str, Any]) -> Hits:
 
 
 def _fixes(found: Hits, fitting: list[Hit]) -> tuple[Fix, ...]:
-    """Each stands alone: that two examples agree is no evidence."""
+    """The fixes of the examples that fit. Each names one thread, since it proves nothing that examples agree."""
     ids = {hit.id for hit in fitting if not hit.differences}
     fixes = [fix for fix in found.fixes if fix.threads[0] in ids][:MOST_FIXES]
     return tuple(replace(fix, threads=fix.threads[:1], confidence=min(fix.confidence, CONFIDENCE)) for fix in fixes)
@@ -92,9 +94,9 @@ def _empty_note(home: Home, was_live: bool) -> Note:
 
 
 def with_examples(hits: Hits, base: KnowledgeBase, text: str, options: Mapping[str, Any]) -> Hits:
-    """`hits`, which a search of `base` for `text` with `options` gave, with the examples that fit a miss.
+    """Add the examples that fit to `hits`, the result of searching `base` for `text`, unless it found something sure.
 
-    That can make more than k hits: the caller cuts, so no real hit gives way.
+    They come after the real hits, so there may be more than k, and the caller cuts them.
     """
     if any(map(has_the_error, hits)) or any(fix.confidence >= LIKELY for fix in hits.fixes):
         return hits
