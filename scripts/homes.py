@@ -1,4 +1,4 @@
-"""The homes and tasks that the fitting and benchmark scripts share."""
+"""The exports that the fits and benchmarks read, and the homes that they build from them."""
 
 import argparse
 import gzip
@@ -14,19 +14,19 @@ from kb import KnowledgeBase, Thread
 from kb.arrays import Array
 from kb.encoding import encoder
 from kb.encoding.encoder import Encoder, open_encoder
-from kb.evaluation.tasks import SearchTask, search_tasks, short_forms
-from kb.home import Settings
 from kb.indexing import loading
 from kb.sources.export import is_exported, thread_from_export
 from kb.sources.shapes.rest import thread_from_rest
 
-# Each is read from DATA/corpora/NAME.jsonl, which may be gzipped.
+LABELS = Path(__file__).with_name("labels")
 TRACKERS = {
     "rocm": "ROCm/ROCm",
     "therock": "ROCm/TheRock",
     "onnxruntime": "microsoft/onnxruntime",
     "rust": "rust-lang/rust",
     "weex": "alibaba/weex",
+    "openeuler": "openEuler's repositories on Gitee",
+    "ik-llama": "ikawrakow/ik_llama.cpp",
     "paddle": "the PaddlePaddle repositories",
     "payload": "the discussions of payloadcms/payload",
     "xamarin": "Xamarin's Bugzilla (xamarin/bugzilla-archives)",
@@ -34,41 +34,15 @@ TRACKERS = {
     "mixed": "the threads of amazon-science/CodeAssistBench",
     "swift-faq": "the FAQ of modelscope/ms-swift",
 }
-CORPORA = {name: [name] for name in ("rust", "xamarin", "weex", "rocm", "therock")}
-CORPORA |= dict.fromkeys(("paddle", "swift"), ("paddle", "swift-faq"))  # one home serves both tasks
-XAMARIN_UNTIL = "2016"  # its first year, which embeds in a third of the time
-TASKS = {
-    "rust": "rust-duplicates.jsonl",
-    "xamarin": "xamarin-duplicates.jsonl.gz",
-    "paddle": "paddle-same-error.jsonl",
-    "swift": "swift-cross-language.jsonl",
-    "weex": "weex-questions.jsonl",
-    "foreign": "foreign-errors.jsonl",
-}
+XAMARIN_UNTIL = "2016"  # Its home holds only the first year, which embeds in a third of the time.
 
 
-def arguments(description: str | None) -> argparse.ArgumentParser:
+def arguments(description: str | None, *, homes: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="the folder with corpora/ and tasks/")
-    parser.add_argument("homes", type=Path, help="a folder for the homes, which later runs reuse")
+    parser.add_argument("exports", type=Path, help="a folder with a `kb export` of each tracker, as NAME.jsonl[.gz]")
+    if homes:
+        parser.add_argument("homes", type=Path, help="a folder for the homes, which later runs reuse")
     return parser
-
-
-def _export_of(data: Path, tracker: str) -> Path | None:
-    return next((path for end in ("jsonl", "jsonl.gz") if (path := data / f"corpora/{tracker}.{end}").exists()), None)
-
-
-def available(data: Path, names: Iterable[str]) -> list[str]:
-    """The trackers or homes whose threads are in `data`. The others are named on standard error."""
-    found = []
-    for name in names:
-        lacking = [tracker for tracker in CORPORA.get(name, [name]) if not _export_of(data, tracker)]
-        for tracker in lacking:
-            print(f"Lacking {data}/corpora/{tracker}.jsonl, a `kb export` of {TRACKERS[tracker]}", file=sys.stderr)
-        found += [] if lacking else [name]
-    if not found:
-        raise SystemExit("There is nothing to fit on or to measure.")
-    return found
 
 
 def read_rows(path: Path) -> list[dict]:
@@ -76,17 +50,35 @@ def read_rows(path: Path) -> list[dict]:
         return [json.loads(line) for line in file]
 
 
-def threads_of(data: Path, tracker: str) -> list[Thread]:
-    """From a `kb export` file, or from one in GitHub's field names."""
-    rows = read_rows(_export_of(data, tracker))
+def _export_of(exports: Path, tracker: str) -> Path | None:
+    """The tracker's file. If there is none, this says so on standard error."""
+    for name in (f"{tracker}.jsonl", f"{tracker}.jsonl.gz"):
+        if (exports / name).exists():
+            return exports / name
+    print(f"Lacking {exports / tracker}.jsonl, a `kb export` of {TRACKERS[tracker]}.", file=sys.stderr)
+    return None
+
+
+def available(exports: Path, trackers: Iterable[str]) -> list[str]:
+    """Those of the trackers that have an export, which must be at least one."""
+    if found := [tracker for tracker in trackers if _export_of(exports, tracker)]:
+        return found
+    raise SystemExit("There is nothing to fit on or to measure.")
+
+
+def threads_of(exports: Path, tracker: str) -> list[Thread]:
+    """The threads of a `kb export` file, or of an archive in GitHub's field names. None if the file is lacking."""
+    path = _export_of(exports, tracker)
+    rows = read_rows(path) if path else []
     return [thread_from_export(row) if is_exported(row) else thread_from_rest(row, None) for row in rows]
 
 
-def open_home(data: Path, homes: Path, name: str) -> KnowledgeBase:
-    base = KnowledgeBase.open(homes / CORPORA[name][0], create=True)
-    if base.is_empty():
-        threads = [thread for tracker in CORPORA[name] for thread in threads_of(data, tracker)]
-        base.add(each for each in threads if name != "xamarin" or each.created_at.isoformat() < XAMARIN_UNTIL)
+def open_home(exports: Path, homes: Path, trackers: Sequence[str]) -> KnowledgeBase:
+    """A home of these trackers, which is imported and built on first use."""
+    base = KnowledgeBase.open(homes / "+".join(trackers), create=True)
+    for tracker in trackers if base.is_empty() else ():
+        threads = threads_of(exports, tracker)
+        base.add(each for each in threads if tracker != "xamarin" or each.created_at.isoformat() < XAMARIN_UNTIL)
     if notes := [note for note in base.build().notes if note.code != "tune_suggested"]:
         raise SystemExit(notes[0].message)
     return base
@@ -101,22 +93,18 @@ def embedded_threads(base: KnowledgeBase) -> tuple[list[Thread], Array]:
     return [threads[key][1] for key in keys], index.vectors_of(index.dense(), rows)
 
 
-def load_tasks(data: Path, name: str) -> list[SearchTask]:
-    rows = read_rows(data / "tasks" / TASKS[name])
-    return search_tasks([row for row in rows if name != "xamarin" or row["before"] < XAMARIN_UNTIL])
+def raw_text(thread: Thread) -> str:
+    return f"{thread.title}\n\n{thread.body}"
 
 
-def in_form(tasks: Sequence[SearchTask], form: str) -> list[SearchTask]:
-    return [forms[form] for forms in map(short_forms, tasks) if form in forms]
+class _RememberingEncoder:
+    """An encoder that keeps each query's vector in a file."""
 
-
-class _Remembering:
     def __init__(self, real: Encoder, path: Path) -> None:
         self._encoder = real
         self._db = sqlite3.connect(path, timeout=60, check_same_thread=False, isolation_level=None)
-        self._db.executescript(
-            "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)"
-        )
+        self._db.execute("PRAGMA synchronous = OFF")
+        self._db.execute("CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)")
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
         [text] = texts
@@ -129,24 +117,12 @@ class _Remembering:
 
 def remember_query_vectors(homes: Path) -> None:
     """Embed each query once, however many homes and runs ask it. All homes must use the default model."""
-    shared: list[_Remembering] = []
+    shared = None
 
     def open_shared(folder: Path) -> Encoder:
-        shared[:] = shared or [_Remembering(open_encoder(folder), homes / "queries.sqlite")]
-        return shared[0]
+        nonlocal shared
+        shared = shared or _RememberingEncoder(open_encoder(folder), homes / "queries.sqlite")
+        return shared
 
     loading.open_encoder = open_shared
-    encoder._THREADS_PER_QUERY = 1  # more would only wait for each other while another job runs
-
-
-def raw_text(thread: Thread) -> str:
-    return f"{thread.title}\n\n{thread.body}"
-
-
-def peer_indexes(homes: Path, name: str, threads: Sequence[Thread]) -> tuple[Path, Path]:
-    """The stock and txtai indexes of a home, whose rows are the places in `threads`."""
-    from scripts.bench import peers
-
-    texts, model = [raw_text(thread) for thread in threads], Settings().model
-    name = CORPORA[name][0]
-    return peers.prepare(homes, name, model, texts, peers.saved_vectors(homes / f"peers/{name}.npy", model, texts))
+    encoder._THREADS_PER_QUERY = 1  # More threads would only wait for each other while another job runs.

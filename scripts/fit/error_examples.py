@@ -2,25 +2,35 @@
 
 import random
 import re
-import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 from kb.text.errors import find_shape
 from kb.text.lines import LINE_CHARS, read_lines, restored
-from scripts.homes import available, read_rows, threads_of
+from scripts.homes import LABELS, available, read_rows, threads_of
 
-OWN = Path(__file__).parents[1] / "labels/errors"
 HINDSIGHT = "# What follows was written after reading the scorer's misses, so --measure leaves it out.\n"
-CORPORA = ("paddle", "rocm", "therock", "xamarin", "rust", "weex", "titanium", "mixed", "payload", "onnxruntime")
-POSTS_READ = 2500  # of each corpus, for lines that label themselves
+TRACKERS = "paddle rocm therock xamarin rust weex titanium mixed payload onnxruntime ik-llama".split()  # noqa: SIM905
+# The files labels/errors/SOURCE.jsonl. scripts/README.md says how each was labelled.
+LABELLED = ("logs", "logs-by-title", "posts", "posts-doubtful")
+POSTS_READ = 2500  # of each tracker, for lines that label themselves
+TITLES = 2500
 
 _WORD = re.compile(r"[a-z_][a-z_0-9]+|[\u4e00-\u9fff]")
 _PATH_OR_ADDRESS = re.compile(r"\S*[/\\]\S*[/\\]\S*|0x\w+")
-_MOST, _HEADING_WORDS = 0.8, 15
+_ALARMING = re.compile(r"(?i)error|exception|fail|fatal|fault|panic|assert|cannot|not found|错|失败")
+_MOST = 0.8  # the share of its words that a line must have in common with another
+_HEADING_WORDS = 15
+
+
+@dataclass(frozen=True)
+class Post:
+    url: str
+    project: str
+    title: str  # empty for a comment
+    body: str
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Own:
-    """What we wrote ourselves, or got by breaking real tools."""
+    """The lines and logs that we wrote ourselves, or got by breaking real tools."""
 
     causes: list[str]
     wrappers: list[str]
@@ -67,39 +77,37 @@ def is_reserved(url: str) -> bool:
     return bool(found) and int(found[1]) >= 1651 and int(found[1]) % 2 == 1
 
 
-@cache
-def posts(data: Path) -> dict[str, tuple[str, str, str]]:
-    """The project, title and text of every thread and comment, by URL."""
-    found = {}
-    for name in available(data, CORPORA):
-        for thread in (each for each in threads_of(data, name) if not is_reserved(each.url)):
-            found |= {each.url: (name, "", each.body.replace("\r\n", "\n")) for each in thread.comments}
-            found[thread.url] = name, thread.title, thread.body.replace("\r\n", "\n")
-    return found
+def read_posts(exports: Path) -> list[Post]:
+    """Every thread and comment that a fit may read."""
+    posts = []
+    for tracker in available(exports, TRACKERS):
+        for thread in threads_of(exports, tracker):
+            if not is_reserved(thread.url):
+                titled = [(thread, thread.title), *((comment, "") for comment in thread.comments)]
+                posts += [Post(each.url, tracker, title, each.body.replace("\r\n", "\n")) for each, title in titled]
+    return posts
 
 
-def labelled(data: Path) -> list[Example]:
+def labelled(posts: list[Post]) -> list[Example]:
+    """A label gives the numbers of a post's error `lines`, and may narrow the post to the lines of its `log`."""
+    by_url = {post.url: post for post in posts}
     examples = []
-    for task in ("log-errors", "log-errors-by-title"):
-        if (path := data / f"tasks/{task}.jsonl").exists():
-            examples += [
-                Example(row["id"], row["project"], task, row["text"], tuple(row["errors"])) for row in read_rows(path)
-            ]
-        else:
-            print(f"Lacking {path}", file=sys.stderr)
-    # The second file has posts on which an earlier fit was unsure, so they are no fair sample to measure on.
-    for name, source in (("labels", "posts"), ("labels-doubtful", "doubtful")):
-        for row in read_rows(OWN / f"{name}.jsonl"):
-            if row["id"] in posts(data):
-                project, _, body = posts(data)[row["id"]]
-                errors = tuple(body.split("\n")[at] for at in row["lines"])
-                examples.append(Example(row["id"], project, source, body, errors))
+    for source in LABELLED:
+        for label in read_rows(LABELS / f"errors/{source}.jsonl"):
+            if not (post := by_url.get(label["id"])):
+                continue
+            lines = post.body.split("\n")
+            if any(number >= len(lines) for number in label["lines"]):
+                continue  # The post was edited after it was labelled.
+            first, last = label.get("log", (0, len(lines)))
+            errors = tuple(lines[number] for number in label["lines"])
+            examples.append(Example(post.url, post.project, source, "\n".join(lines[first : last + 1]), errors))
     return examples
 
 
 def own_data(*, with_hindsight: bool) -> Own:
     def read(name: str) -> str:
-        before, _, after = (OWN / f"{name}.txt").read_text(encoding="utf-8").partition(HINDSIGHT)
+        before, _, after = (LABELS / f"errors/{name}.txt").read_text(encoding="utf-8").partition(HINDSIGHT)
         return before + after if with_hindsight else before
 
     logs = []
@@ -134,7 +142,7 @@ def composed(own: Own, chance: random.Random) -> list[Example]:
 
 
 def varied(example: Example, own: Own, chance: random.Random) -> Example | None:
-    """As someone might paste it: the error alone, without its code fences, or with wrappers after it."""
+    """The example as someone might paste it: the error alone, without its code fences, or with wrappers after it."""
     if not example.errors:
         return None
     bare = "\n".join(example.text.split("```")[1::2])
@@ -143,43 +151,43 @@ def varied(example: Example, own: Own, chance: random.Random) -> Example | None:
     return replace(example, source="varied", text=chance.choice([example.errors[0], bare, wrapped]))
 
 
-def titles(data: Path, chance: random.Random) -> list[Example]:
+def titles(posts: list[Post], chance: random.Random) -> list[Example]:
     """Titles in the writer's own words, which stand for short queries that quote no error."""
-    found = []
-    for url, (project, title, body) in posts(data).items():
-        if title and len(body) > 200 and not re.search(r"[:：'\"`_]|rror|xception", title) and "rror" not in body:
-            found += (
-                []
-                if find_shape(title)[0] or title[-12:].lower() in body.lower()
-                else [Example(url, project, "titles", title, ())]
-            )
-    return chance.sample(found, min(len(found), 2500))
+
+    def is_own_words(title: str, body: str) -> bool:
+        may_quote = re.search(r"[:：'\"`_]|rror|xception", title) or title[-12:].lower() in body.lower()
+        return len(body) > 200 and "rror" not in body and not may_quote and not find_shape(title)[0]
+
+    chosen = [post for post in posts if post.title and is_own_words(post.title, post.body)]
+    chosen = chance.sample(chosen, min(len(chosen), TITLES))
+    return [Example(post.url, post.project, "titles", post.title, ()) for post in chosen]
 
 
-def self_labelled(data: Path, chance: random.Random) -> list[tuple[str, str, str, bool]]:
-    """The URL, project, text and verdict of lines that need no labeller.
+def some_reports(posts: list[Post], chance: random.Random) -> Iterator[Post]:
+    for tracker in TRACKERS:
+        reports = [post for post in posts if post.project == tracker and post.title]
+        yield from chance.sample(reports, min(POSTS_READ, len(reports)))
+
+
+def self_labelled(body: str, chance: random.Random) -> Iterator[tuple[str, bool]]:
+    """The lines of a post that need no labeller, and whether each is an error.
 
     What follows "SomeError:" is an error's message, which teaches the words of errors that have no such label.
     A post without an alarming word has no error.
     """
-    found = []
-    for name in CORPORA:
-        own = [(url, body) for url, (project, title, body) in posts(data).items() if project == name and title]
-        for url, body in chance.sample(own, min(POSTS_READ, len(own))):
-            read = [line for line in read_lines(restored(body[:20_000])) if line.frame is None]
-            lines = [line.text for line in read]
-            marked = [line.text for line in read if line.severe and line.text.count(" ") > 2]
-            found += [(url, name, line, True) for line in marked[:2]]
-            if not re.search(r"(?i)error|exception|fail|fatal|fault|panic|assert|cannot|not found|错|失败", body):
-                found += [(url, name, line, False) for line in chance.sample(lines, min(4, len(lines)))]
-                continue
-            shaped = [(line, *find_shape(line)) for line in lines]
-            for line, shape, _, error in [
-                each for each in shaped if each[1] not in ("", "source", "located", "warning")
-            ][:4]:
-                message = error.partition(": ")[2]
-                if len(message) > 15 and not line.endswith((";", "{", ",")) and shape in ("exception", "labelled"):
-                    found += [(url, name, line, True), (url, name, message, True)]
-                elif shape in ("check", "panic", "signal", "bare_exception") and line == error:
-                    found.append((url, name, line, True))
-    return found
+    read = [line for line in read_lines(restored(body[:20_000])) if line.frame is None]
+    lines = [line.text for line in read]
+    marked = [line.text for line in read if line.severe and line.text.count(" ") > 2]
+    yield from ((line, True) for line in marked[:2])
+    if not _ALARMING.search(body):
+        yield from ((line, False) for line in chance.sample(lines, min(4, len(lines))))
+        return
+    shaped = [line for line in lines if find_shape(line)[0] not in ("", "source", "located", "warning")]
+    for line in shaped[:4]:
+        shape, _, error = find_shape(line)
+        message = error.partition(": ")[2]
+        if shape in ("exception", "labelled") and len(message) > 15 and not line.endswith((";", "{", ",")):
+            yield line, True
+            yield message, True
+        elif shape in ("check", "panic", "signal", "bare_exception") and line == error:
+            yield line, True

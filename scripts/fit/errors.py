@@ -1,21 +1,19 @@
 """Fit the weights that choose a log's error line, or measure how well they do on logs that they have not seen.
 
-    python -m scripts.fit.errors DATA                         writes error_words.json and error_weights.json in kb/text
-    python -m scripts.fit.errors DATA --measure folds         cross-validates in five folds
-    python -m scripts.fit.errors DATA --measure projects      leaves each project out
+    python -m scripts.fit.errors EXPORTS              writes error_words.json and error_weights.json in kb/text
+    python -m scripts.fit.errors EXPORTS --measure    reads each project's logs with weights fitted without it
 
-DATA holds corpora/, with a `kb export` file of each tracker, and may hold tasks/.
+The fit has two stages. The vocabulary says from a line's words whether it is alarming, and whether it only wraps
+another error. The weights then choose among a log's alarming lines.
 """
 
-import argparse
 import json
 import random
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from scipy import optimize, sparse
@@ -27,12 +25,13 @@ from kb.text.report import read_query
 from kb.text.scorer import WEIGHTS_FILE, Scorer, describe
 from kb.text.vocabulary import BIAS, VOCABULARY_FILE, Vocabulary, damping, pairs_of, words_of
 from scripts.fit import error_examples
-from scripts.fit.error_examples import Example, Own, is_right
+from scripts.fit.error_examples import Example, Own, Post, is_right
+from scripts.homes import arguments
 
-FOLDS, INNER_FOLDS = 5, 3
+FOLDS = 3
 # How much an example of each source counts. Titles often quote a wrapper, so labels taken from them count little.
 SOURCE_WEIGHTS = {
-    "log-errors-by-title": 0.15,
+    "logs-by-title": 0.15,
     "varied": 0.1,
     "logs-real": 3.0,
     "logs-written": 3.0,
@@ -43,7 +42,7 @@ SOURCE_WEIGHTS = {
 SPREADS = {"traits": 0.45, "words": 0.45, "pairs": 0.45, "before": 0.2, "after": 0.2}
 ALARM_SPREAD, WRAPPER_SPREAD = 3.0, 8.0
 MIN_WEIGHT = 0.03
-SMALL_PROJECTS = ("unsloth", "xamarin", "mixed", "ik_llama", "gitbugs")  # left out together, to save four fits
+SMALL_PROJECTS = ("xamarin", "mixed", "ik-llama")  # left out together, to save two fits
 
 
 @dataclass(frozen=True)
@@ -53,13 +52,14 @@ class Sample:
     id: str
     project: str
     words: tuple[str, ...]
-    is_alarming: bool | None
-    is_wrapper: bool | None
-    weight: float = 1.0
+    is_alarming: bool
+    is_wrapper: bool | None  # None if that is not known
+    weight: float
 
 
-def fold_of(id: str, folds: int) -> int:
-    return zlib.crc32(id.partition("#")[0].encode()) % folds
+def fold_of(url: str) -> int:
+    """A thread and its comments share a fold."""
+    return zlib.crc32(url.partition("#")[0].encode()) % FOLDS
 
 
 @cache
@@ -74,12 +74,12 @@ def matrix(features: list[dict], groups: Iterable[object], least: int) -> tuple[
     )
     names = sorted(name for name, count in seen.items() if count >= least)
     column = {name: at for at, name in enumerate(names)}
-    kept = [[name for name in row if name in column] for row in features]
+    # Sorted, so that sums are taken in the same order, and two runs give the same weights.
+    kept = [sorted(name for name in row if name in column) for row in features]
     values = [row[name] for row, own in zip(features, kept, strict=True) for name in own]
+    columns = [column[name] for own in kept for name in own]
     starts = np.cumsum([0, *map(len, kept)])
-    return sparse.csr_array(
-        (values, [column[name] for own in kept for name in own], starts), (len(kept), len(names))
-    ), names
+    return sparse.csr_array((values, columns, starts), (len(kept), len(names))), names
 
 
 def minimised(loss: Callable, features: sparse.csr_array, spreads: np.ndarray) -> np.ndarray:
@@ -94,6 +94,7 @@ def minimised(loss: Callable, features: sparse.csr_array, spreads: np.ndarray) -
 
 
 def fit_lines(samples: list[Sample], bags: list[set[str]], truths: list, spread: float, least: int) -> dict[str, float]:
+    """A logistic regression of `truths` on each line's bag of words. Small weights are dropped."""
     rows = [dict.fromkeys(bag, damping(len(bag))) | {BIAS: 1.0} for bag in bags]
     features, names = matrix(rows, [each.id for each in samples], least)
     truth, weight = np.array(truths, float), np.array([each.weight for each in samples])
@@ -111,39 +112,40 @@ def fit_lines(samples: list[Sample], bags: list[set[str]], truths: list, spread:
 
 
 def fit_vocabulary(samples: list[Sample]) -> Vocabulary:
-    alarms = [each for each in samples if each.is_alarming is not None]
     wrappers = [each for each in samples if each.is_wrapper is not None]
-    bags = [pairs_of(list(each.words)).union(each.words) for each in wrappers]
+    words = [set(each.words) for each in samples]
+    words_and_pairs = [pairs_of(list(each.words)).union(each.words) for each in wrappers]
     return Vocabulary(
-        fit_lines(alarms, [set(each.words) for each in alarms], [each.is_alarming for each in alarms], ALARM_SPREAD, 3),
-        fit_lines(wrappers, bags, [each.is_wrapper for each in wrappers], WRAPPER_SPREAD, 1),
+        fit_lines(samples, words, [each.is_alarming for each in samples], ALARM_SPREAD, least=3),
+        fit_lines(wrappers, words_and_pairs, [each.is_wrapper for each in wrappers], WRAPPER_SPREAD, least=1),
     )
 
 
-def line_samples(examples: list[Example], own: Own, data: Path) -> list[Sample]:
+def line_samples(examples: list[Example], own: Own, posts: list[Post]) -> list[Sample]:
     chance = random.Random(0)
     samples = []
 
-    def add(id: str, project: str, line: str, *verdicts: bool | float | None) -> None:
-        samples.append(Sample(id, project, tuple(words_of(line)), *verdicts))
+    def add(id: str, project: str, line: str, *, alarming: bool, wrapper: bool | None = None, weight: float) -> None:
+        samples.append(Sample(id, project, tuple(words_of(line)), alarming, wrapper, weight))
 
-    for url, project, line, is_error in error_examples.self_labelled(data, chance):
-        add(url, project, line, is_error, None, 0.5)
-    kinds = (own.causes, (True, False)), (own.wrappers, (True, True)), (own.harmless + own.noise, (False, None))
-    for lines, verdicts in kinds:
+    for post in error_examples.some_reports(posts, chance):
+        for line, is_error in error_examples.self_labelled(post.body, chance):
+            add(post.url, post.project, line, alarming=is_error, weight=0.5)
+    kinds = (own.causes, True, False), (own.wrappers, True, True), (own.harmless + own.noise, False, None)
+    for lines, alarming, wrapper in kinds:
         for line in filter(lines_in, lines):
-            add(line, "own", lines_in(line)[0].text, *verdicts, 3)
+            add(line, "own", lines_in(line)[0].text, alarming=alarming, wrapper=wrapper, weight=3)
     for example in examples:
         wanted = {line.text for error in example.errors for line in lines_in(error)}
         for text in sorted(wanted)[:3]:
-            is_sure = example.source != "log-errors-by-title"
-            add(example.id, example.project, text, True, False if is_sure and text[-1] != ":" else None)
+            may_wrap = example.source == "logs-by-title" or text.endswith(":")
+            add(example.id, example.project, text, alarming=True, wrapper=None if may_wrap else False, weight=1)
         # A log's other errors are not labelled, so lines that may be such are no counter-examples.
         others = [line.text for line in lines_in(example.text) if line.frame is None and not line.severe]
         others = [text for text in dict.fromkeys(others) if text not in wanted]
         for text in chance.sample(others, min(25, len(others))):
             if not wanted or find_shape(text)[0] in ("", "source"):
-                add(example.id, example.project, text, False, None, 0.5)
+                add(example.id, example.project, text, alarming=False, weight=0.5)
     return list({(each.words, each.is_alarming, each.is_wrapper): each for each in samples}.values())
 
 
@@ -151,8 +153,8 @@ def fit_weights(examples: list[Example], vocabularies: list[Vocabulary]) -> dict
     """A softmax over each example's candidates and "none". Any labelled line counts as right."""
     rows, owners, right, kept = [], [], [], []
     for example in examples:
-        found = find_candidates(lines_in(example.text), vocabularies[fold_of(example.id, len(vocabularies))])
-        verdicts = [is_right(each.error, list(example.errors)) for each in found]
+        found = find_candidates(lines_in(example.text), vocabularies[fold_of(example.id)])
+        verdicts = [is_right(each.error, example.errors) for each in found]
         if found and any(verdicts) == bool(example.errors):
             for each in describe(lines_in(example.text), found):
                 bags = {(bag, name): 1.0 for bag, names in each.bags.items() for name in names}
@@ -182,45 +184,41 @@ def fit(examples: list[Example], samples: list[Sample]) -> Scorer:
     # The second stage must see the first as it does on new text, so each example is read by a vocabulary fitted
     # without it. Our own lines stay in: they are there to be known by heart.
     vocabularies = [
-        fit_vocabulary([each for each in samples if fold_of(each.id, INNER_FOLDS) != fold or each.project == "own"])
-        for fold in range(INNER_FOLDS)
+        fit_vocabulary([each for each in samples if fold_of(each.id) != fold or each.project == "own"])
+        for fold in range(FOLDS)
     ]
     return Scorer(fit_vocabulary(samples), fit_weights(examples, vocabularies))
 
 
-def gather(data: Path, own: Own) -> tuple[list[Example], list[Sample]]:
+def gather(posts: list[Post], own: Own) -> tuple[list[Example], list[Sample]]:
     chance = random.Random(0)
-    whole = error_examples.labelled(data) + own.logs
+    whole = error_examples.labelled(posts) + own.logs
     varied = [each for example in whole if (each := error_examples.varied(example, own, chance))]
-    examples = whole + varied + error_examples.composed(own, chance) + error_examples.titles(data, chance)
-    return examples, line_samples(whole, own, data)
+    examples = whole + varied + error_examples.composed(own, chance) + error_examples.titles(posts, chance)
+    return examples, line_samples(whole, own, posts)
 
 
-def fold_part(each: Example | Sample) -> str:
-    return "" if each.project == "own" else str(fold_of(each.id, FOLDS))
-
-
-def project_part(each: Example | Sample) -> str:
+def part_of(each: Example | Sample) -> str:
     return "other projects" if each.project in SMALL_PROJECTS else each.project
 
 
-SPLITS = {"folds": fold_part, "projects": project_part}
-
-
-def measure(examples: list[Example], samples: list[Sample], part_of: Callable) -> None:
-    """Each part's logs are read by a scorer that was fitted on the other parts."""
-    tested = [each for each in examples if each.source in ("log-errors", "posts")]
-    results: dict[str, list[bool]] = {}
-    for part in sorted({part_of(each) for each in tested if each.source == "log-errors"}):
+def measure(examples: list[Example], samples: list[Sample]) -> None:
+    """Read each project's logs with a scorer that was fitted on the other projects."""
+    # The doubtful posts are those on which an earlier fit was unsure, so they are no fair sample to measure on.
+    tested = [each for each in examples if each.source in ("logs", "posts")]
+    results = defaultdict(list)
+    for part in sorted({part_of(each) for each in tested if each.source == "logs"}):
         scorer = fit(*([each for each in group if part_of(each) != part] for group in (examples, samples)))
         for each in (each for each in tested if part_of(each) == part):
             report = read_query(each.text, scorer)
-            verdict = is_right("".join(report.errors[:1]), list(each.errors)) if each.errors else report.strength <= 1
-            results.setdefault(each.source if each.errors else "posts without an error", []).append(verdict)
-            if each.source == "log-errors":
-                results.setdefault(f"log-errors, {project_part(each)}", []).append(verdict)
+            if not each.errors:
+                results["posts without an error"].append(report.strength <= 1)
+                continue
+            verdict = is_right("".join(report.errors[:1]), each.errors)
+            results[each.source].append(verdict)
+            results[f"{each.source}, {part}"].append(verdict)
     for kind, verdicts in sorted(results.items()):
-        print(f"{kind}: {np.mean(verdicts):.3f} of {len(verdicts)}")
+        print(f"{kind}: {sum(verdicts)} of {len(verdicts)}")
 
 
 def save(scorer: Scorer) -> None:
@@ -230,13 +228,13 @@ def save(scorer: Scorer) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--measure", choices=SPLITS)
-    arguments = parser.parse_args()
-    examples, samples = gather(arguments.data, error_examples.own_data(with_hindsight=not arguments.measure))
-    if arguments.measure:
-        measure(examples, samples, SPLITS[arguments.measure])
+    parser = arguments(__doc__)
+    parser.add_argument("--measure", action="store_true")
+    options = parser.parse_args()
+    own = error_examples.own_data(with_hindsight=not options.measure)
+    examples, samples = gather(error_examples.read_posts(options.exports), own)
+    if options.measure:
+        measure(examples, samples)
     else:
         save(fit(examples, samples))
 

@@ -1,12 +1,11 @@
 """Fit what the names that people choose look like, and write kb/text/letters.json.
 
-    python -m scripts.fit.letters DATA [--measure]
+    python -m scripts.fit.letters EXPORTS [--measure]
 
 The model is the cost, in nats, of each letter or digit after each other. It is fitted on the words that several threads
 share, which random names are not. --measure fits without ROCm, and tests on ROCm's shared words and on drawn names.
 """
 
-import argparse
 import json
 import math
 import random
@@ -18,7 +17,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from kb.text import names
-from scripts.homes import available, threads_of
+from scripts.homes import arguments, available, threads_of
 
 TRACKERS = ("paddle", "rocm", "xamarin", "rust", "weex", "onnxruntime")
 SYMBOLS = " 0" + string.ascii_letters
@@ -30,9 +29,9 @@ DRAWN = {
 }
 
 
-def shared_words(data: Path, tracker: str) -> set[str]:
+def shared_words(exports: Path, tracker: str) -> set[str]:
     counts = Counter(
-        word for each in threads_of(data, tracker) for word in set(names.PIECE.findall(f"{each.title} {each.body}"))
+        word for each in threads_of(exports, tracker) for word in set(names.PIECE.findall(f"{each.title} {each.body}"))
     )
     # Addresses and commits recur too.
     return {word for word, count in counts.items() if count >= MIN_THREADS and word.strip(string.hexdigits + "x")}
@@ -57,11 +56,10 @@ def measure(words: dict[str, set[str]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path, help="the folder with corpora/")
+    parser = arguments(__doc__)
     parser.add_argument("--measure", action="store_true")
     options = parser.parse_args()
-    words = {tracker: shared_words(options.data, tracker) for tracker in available(options.data, TRACKERS)}
+    words = {tracker: shared_words(options.exports, tracker) for tracker in available(options.exports, TRACKERS)}
     if options.measure:
         measure(words)
     else:

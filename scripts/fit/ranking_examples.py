@@ -1,4 +1,4 @@
-"""The searches that the shipped weights learn from. See ranking.py."""
+"""The searches that scripts/fit/ranking.py learns from, made from the exports and the labels."""
 
 import hashlib
 import os
@@ -9,27 +9,41 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import kb
 from kb import KnowledgeBase, Thread
-from kb.evaluation.tasks import SearchTask, thread_task
+from kb.evaluation.tasks import DEPTH, SearchTask, short_forms, thread_task
 from kb.evaluation.tuning import UNKNOWN, Example
-from kb.ids import to_id
 from kb.indexing.terms import id_hash
 from kb.ranking.request import Request
 from kb.ranking.scorer import is_verbatim
-from scripts.homes import CORPORA, available, in_form, load_tasks, open_home
+from scripts.homes import LABELS, available, open_home, raw_text
 
-PAIR_LABELS = Path(__file__).parents[1] / "labels/pairs.tsv"
-QUESTIONS = PAIR_LABELS.with_name("questions.tsv")
-SMALL_SIZES = (4, 10, 10, 40, 300)
+HOMES = ("rust", "xamarin", "paddle", "weex", "rocm", "therock")
+SMALL_SIZES = (4, 10, 10, 40, 300)  # threads
 Tasks = Sequence[SearchTask]
 
 
+def labels_of(file: str, home: str) -> list[list[str]]:
+    """The rows of labels/FILE.tsv that are about this home, without their first cell, which names it."""
+    rows = [line.split("\t") for line in (LABELS / f"{file}.tsv").read_text(encoding="utf-8").splitlines()]
+    return [cells for name, *cells in rows if name == home]
+
+
+def query_task(text: str, relevant: Sequence[str]) -> SearchTask:
+    return SearchTask(text, Request(text, DEPTH, resolved_only=False), tuple(relevant), relevant[0])
+
+
+def in_form(tasks: Tasks, form: str) -> list[SearchTask]:
+    return [forms[form] for forms in map(short_forms, tasks) if form in forms]
+
+
 def untitled(tasks: Tasks) -> list[SearchTask]:
+    """The reports without their titles, where enough is left."""
     bodies = [(task, task.request.text.partition("\n")[2].strip()) for task in tasks]
     return [task.asked_as(body) for task, body in bodies if len(body) > 80]
 
@@ -40,7 +54,7 @@ def undated(task: SearchTask) -> SearchTask:
 
 def lookups(threads: Sequence[Thread]) -> list[SearchTask]:
     """Threads asked for by their own whole text, title, error line and log."""
-    tasks = [SearchTask(t.id, Request(f"{t.title}\n\n{t.body}"), (t.id,), t.id) for t in threads]
+    tasks = [query_task(raw_text(thread), [thread.id]) for thread in threads]
     return [*tasks[::8], *in_form(tasks[1::4], "title"), *in_form(tasks, "error line"), *in_form(tasks[::2], "log")]
 
 
@@ -53,13 +67,12 @@ def keyword_lookups(threads: Sequence[Thread], count: int) -> list[SearchTask]:
         words, size = rjieba.cut(thread.title), chance.randint(3, 6)
         start = chance.randint(0, max(0, len(words) - size))
         if len((text := "".join(words[start : start + size]).strip()).encode()) >= 12:
-            relevant = tuple(each.id for each in threads if text in each.title)
-            tasks.append(SearchTask(text, Request(text), relevant, thread.id))
+            tasks.append(query_task(text, [each.id for each in threads if text in each.title]))
     return tasks
 
 
 def small_home(source: KnowledgeBase, folder: Path, threads: Sequence[Thread]) -> KnowledgeBase:
-    """Shares the source's encoder and vectors, so nothing is embedded."""
+    """A home of some of the source's threads. It takes the source's encoder and vectors, so nothing is embedded."""
     shutil.rmtree(folder, ignore_errors=True)
     index = source.home.index
     shutil.copytree(index / "vectors", folder / "index/vectors")
@@ -71,77 +84,84 @@ def small_home(source: KnowledgeBase, folder: Path, threads: Sequence[Thread]) -
     return base
 
 
-def small_homes(
-    source: KnowledgeBase, folder: Path, kinds: Sequence[Tasks], sizes: Sequence[int], seed: int
-) -> Iterator[tuple[KnowledgeBase, list[SearchTask]]]:
-    """Random homes, each with tasks of which half have their match in it."""
-    chance = random.Random(seed)
-    asking = {to_id(task.id) for tasks in kinds for task in tasks}
+def small_homes(source: KnowledgeBase, folder: Path, kinds: Sequence[Tasks]) -> Iterator[tuple[KnowledgeBase, Tasks]]:
+    """Random homes of a few threads, each with tasks of one kind, of which half have their match in it."""
+    chance = random.Random(0)
+    asking = {task.id for tasks in kinds for task in tasks}
     threads = {thread.id: thread for thread in source.threads() if thread.id not in asking}
-    for tasks, size in ((tasks, size) for tasks in kinds for size in sizes):
+    for tasks, size in product(kinds, SMALL_SIZES):
         count = min(size // 2, len(tasks) // 4, 20)
-        chosen = chance.sample([task for task in tasks if to_id(task.relevant[0]) in threads], 2 * count)
-        matches = [to_id(task.relevant[0]) for task in chosen[:count]]
-        absent = {to_id(ref) for task in chosen[count:] for ref in task.relevant}
+        chosen = chance.sample([task for task in tasks if task.relevant[0] in threads], 2 * count)
+        matches = [task.relevant[0] for task in chosen[:count]]
+        absent = {name for task in chosen[count:] for name in task.relevant}
         others = chance.sample([name for name in threads if name not in absent], size - count)
         held = dict.fromkeys(matches + others)
+        asked = [task if held.keys() & task.relevant else task.without_relevant() for task in chosen]
         with small_home(source, folder, [threads[name] for name in held]) as base:
-            yield base, [undated(t if held.keys() & map(to_id, t.relevant) else t.without_relevant()) for t in chosen]
+            yield base, [undated(task) for task in asked]
 
 
 def examples_of(base: KnowledgeBase, tasks: Tasks) -> list[Example]:
-    searches = ((task, base._ready().find(replace(task.request, resolved_only=False))) for task in tasks)
+    searches = ((task, base._ready().find(task.request)) for task in tasks)
     return [
         Example.of(task, found.evidence, found.opened.index, base._store) for task, found in searches if found.evidence
     ]
 
 
 def only_right(example: Example) -> Example:
-    """Where nothing is known of the other candidates."""
+    """The example with its other candidates unjudged, since they may have the same problem too."""
     return replace(example, same=example.related)
 
 
 def unrelated(example: Example) -> Example:
-    """Where the other candidates are of another project, or too few to hold anything related."""
+    """The example with its other candidates unrelated, since they are of another project or very few."""
     labels = np.where(example.right, 1, np.where(is_verbatim(example.evidence), UNKNOWN, 0))
     return replace(example, same=labels, related=labels)
 
 
 class Sources:
-    """Examples of each kind. They are kept in HOMES/examples until the code that finds their evidence changes."""
+    """The examples of each kind for each home. They are kept in HOMES/examples until the code or the labels change."""
 
-    def __init__(self, data: Path, homes: Path) -> None:
-        self.homes = homes
-        self.names = available(data, CORPORA)
-        opened = cache(lambda name: open_home(data, homes, name))
-        self.base = lambda name: opened(CORPORA[name][0])
-        self.tasks = cache(lambda name: load_tasks(data, name))
+    def __init__(self, exports: Path, homes: Path) -> None:
+        self.exports, self.homes = exports, homes
+        self.names = available(exports, HOMES)
+        self.base = cache(lambda name: open_home(exports, homes, name.split("+")))
         self.threads = cache(lambda name: list(self.base(name).threads()))
 
     def _kept(self, name: str, make: Callable[[], list[Example]]) -> list[Example]:
-        path = self.homes / "examples" / _code_digest() / f"{name}.pickle"
+        path = self.homes / "examples" / _digest() / f"{name}.pickle"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(pickle.dumps(make()))
         return pickle.loads(path.read_bytes())
 
-    def in_form(self, name: str, form: str) -> list[SearchTask]:
-        """Short forms come from every other task, which teaches as much in half the time."""
-        tasks = self.tasks(name)
-        if form == "whole":
-            return tasks
-        if form == "untitled":
-            return untitled(tasks[::3])
-        return in_form(tasks[::2] if form == "title" else [task for task in tasks if task.has_error], form)
+    def duplicate_tasks(self, name: str, form: str = "whole") -> list[SearchTask]:
+        """Reports, as queries for the earlier threads that have their problem."""
+        tasks = []
+        for asker, relevant, has_error in labels_of("duplicates", name):
+            if thread := self.base(name)._store.get(asker):
+                task = replace(thread_task(thread, tuple(relevant.split())), has_error=has_error == "1")
+                # Paddle's labels go by the error, which its titles often quote, so it is asked without them.
+                tasks.append(task.asked_as(thread.body) if name == "paddle" else task)
+        # Some short forms come from only a part of the tasks, which teaches as much in less time.
+        match form:
+            case "title":
+                return in_form(tasks[::2], form)
+            case "error line":
+                return in_form([task for task in tasks if task.has_error], form)
+            case "untitled":
+                return untitled(tasks[::3])
+        return tasks
 
-    def labelled(self, name: str, form: str = "whole") -> list[Example]:
-        return self._kept(f"{name} {form}", lambda: examples_of(self.base(name), self.in_form(name, form)))
+    def duplicates(self, name: str, form: str) -> list[Example]:
+        return self._kept(f"{name} {form}", lambda: examples_of(self.base(name), self.duplicate_tasks(name, form)))
 
-    def questions(self, name: str) -> list[Example]:
-        """Threads asked for in other words, half of them in the other language."""
-        rows = [line.split("\t") for line in QUESTIONS.read_text(encoding="utf-8").splitlines()[1:]]
-        tasks = [SearchTask(text, Request(text), (thread,), thread) for home, thread, text in rows if home == name]
-        return self._kept(f"{name} questions {len(tasks)}", lambda: examples_of(self.base(name), tasks))
+    def question_tasks(self, name: str, kind: str) -> list[SearchTask]:
+        """Threads asked for in other words: in a "short" question of either language, or a "cross-language" one."""
+        return [query_task(text, [thread]) for its, thread, text in labels_of("questions", name) if its == kind]
+
+    def questions(self, name: str, kind: str) -> list[Example]:
+        return self._kept(f"{name} {kind}", lambda: examples_of(self.base(name), self.question_tasks(name, kind)))
 
     def keywords(self, name: str) -> list[Example]:
         return self._kept(
@@ -164,9 +184,14 @@ class Sources:
         return [*map(unrelated, self._kept(f"{name} asked by {asking}", make))]
 
     def small(self, name: str, forms: Sequence[str]) -> list[Example]:
+        """Searches in homes of a few threads, where even an unrelated thread stands out."""
+
+        def tasks_in(form: str) -> Tasks:
+            return self.question_tasks(name, form) if form == "short" else self.duplicate_tasks(name, form)
+
         def make() -> list[Example]:
-            kinds, found = [self.in_form(name, form) for form in forms], []
-            for base, asked in small_homes(self.base(name), self.homes / "small", kinds, SMALL_SIZES, seed=0):
+            found = []
+            for base, asked in small_homes(self.base(name), self.homes / "small", [tasks_in(form) for form in forms]):
                 found += map(unrelated, examples_of(base, asked))
                 found += map(only_right, examples_of(base, lookups(list(base.threads())[:6])))
             return found
@@ -174,29 +199,30 @@ class Sources:
         return self._kept(f"{name} small", make)
 
     def pairs(self, name: str) -> list[Example]:
-        """The model-labelled pairs."""
-        labels: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-        for line in PAIR_LABELS.read_text(encoding="utf-8").splitlines()[1:]:
-            home, asker, form, hit, grade = line.split("\t")
-            if home == name:
-                labels[asker, form][hit] = int(grade)
+        """Threads asked as if new, of whose candidates a few have a model-labelled grade."""
 
-        def graded(asker: str, form: str) -> Iterator[Example]:
+        def make() -> list[Example]:
             base = self.base(name)
-            task = replace(thread_task(base.get(asker), ()), id=asker)
-            for example in examples_of(base, [task] if form == "report" else in_form([task], form)):
-                names = base._ready().opener.current().index.names[example.evidence.rows].tolist()
-                known = {id_hash(base.get(hit).id): grade for hit, grade in labels[asker, form].items()}
-                grades = np.array([known.get(each, UNKNOWN) for each in names])
-                same, related = (np.where(grades == UNKNOWN, UNKNOWN, grades >= least) for least in (2, 1))
-                yield replace(example, same=same, related=related)
+            grades: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+            for asker, form, hit, grade in labels_of("pairs", name):
+                if base._store.get(asker) and (thread := base._store.get(hit)):
+                    grades[asker, form][id_hash(thread.id)] = int(grade)
+            names, found = base._ready().opener.current().index.names, []
+            for (asker, form), known in grades.items():
+                tasks = [thread_task(base._store.get(asker), ())]
+                for example in examples_of(base, tasks if form == "report" else in_form(tasks, form)):
+                    graded = np.array([known.get(each, UNKNOWN) for each in names[example.evidence.rows].tolist()])
+                    same, related = (np.where(graded == UNKNOWN, UNKNOWN, graded >= least) for least in (2, 1))
+                    found.append(replace(example, same=same, related=related))
+            return found
 
-        return self._kept(f"{name} pairs {len(labels)}", lambda: [each for key in labels for each in graded(*key)])
+        return self._kept(f"{name} pairs", make)
 
 
 @cache
-def _code_digest() -> str:
-    root = Path(kb.__file__).parent
-    read = [path for room in ("text", "indexing") for path in sorted((root / room).glob("*.*"))]
-    read += [root / f"ranking/{name}.py" for name in ("query", "candidates", "differences", "evidence")]
-    return hashlib.sha256(b"".join(map(Path.read_bytes, read))).hexdigest()[:12]
+def _digest() -> str:
+    """A hash of the code and the labels that the examples depend on."""
+    package = Path(kb.__file__).parent
+    patterns = ("text/*.*", "indexing/*.py", "ranking/*.py", "evaluation/*.py")
+    paths = [Path(__file__), *LABELS.glob("*.tsv"), *(path for each in patterns for path in package.glob(each))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:12]
