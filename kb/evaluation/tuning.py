@@ -9,8 +9,7 @@ from typing import Self
 import numpy as np
 
 from kb.arrays import Array, logistic, offsets_of
-from kb.display.installs import need_full_install
-from kb.errors import InputError
+from kb.errors import InputError, need_full_install
 from kb.evaluation.tasks import SearchTask, short_forms
 from kb.indexing.index import Index
 from kb.indexing.terms import id_hash
