@@ -42,7 +42,8 @@ class SearchOptions(TypedDict, total=False):
     shortlist: bool
 
 
-def _listed(names: Iterable[str]) -> list[str]:
+def _as_list(names: Iterable[str]) -> list[str]:
+    """A single name counts as a list of one, and not as its letters."""
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -56,15 +57,16 @@ class KnowledgeBase:
         self._device = device
         self._searcher: Searcher | None = None
         self._lock = threading.Lock()
-        self._triaged: dict[str, TriageItem] = {}  # as last listed, so that a verdict is on what its reader saw
+        # The items that `triage` last listed, so that a verdict is about the very item that its giver saw.
+        self._triaged: dict[str, TriageItem] = {}
 
     @classmethod
     def open(cls, home: PathLike | None = None, *, create: bool = False, device: str | None = None) -> Self:
         """Open `home`, else `KB_HOME`, else the current folder if it has a kb.toml, else the user's data folder."""
         place = Home.locate(home)
-        create = create or not (home or os.environ.get("KB_HOME"))  # only a home that was named can be mistyped
+        is_named = home or os.environ.get("KB_HOME")  # only a home that was named can be mistyped
         with file_errors(place.path):
-            if not create and not place.exists():
+            if is_named and not create and not place.exists():
                 raise StorageError(
                     say("There is no kb home at {home}; check the path, or open it with create=True.", home=place.path)
                 )
@@ -80,6 +82,8 @@ class KnowledgeBase:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    # Searching
 
     def _ready(self) -> "Searcher":
         with self._lock:
@@ -123,7 +127,7 @@ class KnowledgeBase:
         from kb.ranking.request import Request
 
         request = Request.checked(text, k, repos, labels, since, before, exclude, resolved_only, explain)
-        request = self._of_held_thread(replace(request, shortlist=shortlist or judge))
+        request = self._with_url_read(replace(request, shortlist=shortlist or judge))
         if self.home.settings().live if live is None else live:
             from kb.live.search import search_live
 
@@ -136,8 +140,8 @@ class KnowledgeBase:
             hits = judged(hits, request.text, self.home)
         return hits if shortlist else replace(hits, shortlist=())
 
-    def _of_held_thread(self, request: "Request") -> "Request":
-        """A thread's URL stands for its problem. The thread itself is then a hit only if it has an answer."""
+    def _with_url_read(self, request: "Request") -> "Request":
+        """A query that is the URL of a stored thread becomes its report. That thread is a hit only with an answer."""
         ref = request.text.strip()
         if len(ref.split(maxsplit=1)) > 1 or not is_url(ref) or self._store.get(ref) is None:
             return request
@@ -175,14 +179,17 @@ class KnowledgeBase:
 
         if isinstance(texts, str):
             raise InputError("search_many takes a list of texts; use search for one.")
+        # An iterator would be used up by the first search.
         reusable: dict[str, Any] = {
             name: tuple(value) if isinstance(value, Iterator) else value for name, value in options.items()
         }
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             return list(pool.map(lambda text: self.search(text, **reusable), texts))
 
+    # Threads and their answers
+
     def _thread(self, ref: str) -> Thread:
-        """By its id or URL, or by its number where only one repository has that."""
+        """The thread with that id or URL, or with that number if only one repository has it."""
         if thread := self._store.get(ref):
             return thread
         number = ref.strip().removeprefix("#")
@@ -251,10 +258,10 @@ class KnowledgeBase:
         return self.get(thread.id)
 
     def answers(self, repos: Iterable[str] = ()) -> list[WrittenAnswer]:
-        """What was written or chosen with `answer`, the latest first, withdrawn texts included."""
+        """The answers that were written or chosen with `answer`, the latest first. Withdrawn texts are included."""
         from kb.problems.written import written_answers
 
-        return written_answers(self._store, _listed(repos))
+        return written_answers(self._store, _as_list(repos))
 
     def answer_history(self, id_or_url: str) -> list[WrittenAnswer]:
         """A thread's earlier answers, the latest first. What was written outlives even its thread."""
@@ -265,12 +272,15 @@ class KnowledgeBase:
         except NotFoundError:
             return answer_history(self._store, id_or_url, None)
 
+    # Recurring problems and triage
+
     def _survey(
         self, k: int, repos: Iterable[str], since: datetime | str | None = None, *, public: bool = False
     ) -> "Survey | None":
         from kb.problems.groups import Survey
         from kb.ranking.request import Request
 
+        # A survey takes the filters of a search, but has no text.
         request = Request.checked("survey", k, repos, (), since, None, (), False, False)
         return Survey.of(self.home, self._store, self._ready().opener, request, public=public)
 
@@ -336,7 +346,9 @@ class KnowledgeBase:
         """For each kind of item of triage, how many were accepted and rejected."""
         from kb.problems.verdicts import counts
 
-        return counts(self._store, _listed(repos))
+        return counts(self._store, _as_list(repos))
+
+    # What the home holds, and changing it
 
     def threads(self, repo: str | None = None) -> Iterator[Thread]:
         """The stored threads, in a stable order."""

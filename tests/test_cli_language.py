@@ -63,6 +63,9 @@ def test_help_is_in_both_languages(command):
     ("arguments", "english", "chinese"),
     [
         (["serch"], "did you mean `search`", "没有 'serch' 这个命令"),
+        (["KeyError: boom"], "put `search` before it", "加上 `search`"),
+        (["status", "--json=1"], "--json takes no value", "--json 不带值"),
+        (["tune", "--home", "mistyped"], "no kb home", "--home"),
         (["status", "--jsn"], "did you mean `--json`", "没有 '--jsn' 这个选项"),
         (["show"], "ID is missing", "缺少 ID"),
         (["pack"], "--output is missing", "缺少 --output"),

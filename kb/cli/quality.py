@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from kb.base import KnowledgeBase
 from kb.cli.language import local
-from kb.cli.options import HomeOption, JsonOption, open_to_read, open_to_write, require_threads
+from kb.cli.options import HomeOption, JsonOption, open_to_change, open_to_read, require_threads
 from kb.cli.terminal import Screen, cells, padded, print_json, showing_progress, tell
 from kb.display.phrases import comments
 from kb.errors import InputError
@@ -210,7 +210,7 @@ def tune(
     on a held-out part.
     """
     screen = Screen()
-    with open_to_write(home) as base, showing_progress() as progress:
+    with open_to_change(home) as base, showing_progress() as progress:
         result = base.tune(tasks, reset=reset, progress=progress)
     if result is None:
         screen.line(say("The shipped weights are in use."))

@@ -136,7 +136,7 @@ def search(
     exclude: Annotated[
         list[str] | None, Option("--exclude", metavar="ID", help="Leave out this thread, by id or URL. Repeatable.")
     ] = None,
-    everything: Annotated[bool, Option("--all", help="Also open threads that have no answer.")] = False,
+    everything: Annotated[bool, Option("--all", help="Include the open threads that have no answer.")] = False,
     full: FullOption = False,
     loose: LooseOption = False,
     explain: ExplainOption = False,

@@ -62,6 +62,8 @@ def _problem(error: typer.TyperException) -> str:
         return say("There is no option {name!r}", name=found[1])
     if found := re.match(r"Option '(.+)' requires", message):
         return say("{name} needs a value", name=found[1])
+    if found := re.match(r"Option '(.+)' does not take", message):
+        return say("{name} takes no value", name=found[1])
     if found := re.match(r"Got unexpected extra argument\S* \((.*)\)", message):
         return say("There is no place for {extra!r}", extra=found[1])
     if param and message.startswith("Missing"):
@@ -81,6 +83,8 @@ def as_input_error(error: typer.TyperException) -> InputError:
     similar = getattr(error, "possibilities", None) or re.findall(r"Did you mean '(\w+)'", error.message)
     if similar:
         return InputError(say("{problem}; did you mean `{name}`?", problem=problem, name=similar[0]))
+    if re.match(r"No such command .*\S\s\S", error.message):  # several words are an error that was pasted
+        return InputError(say("{problem}; to search for it, put `search` before it.", problem=problem))
     if command == "kb search" and error.message.startswith("No such option"):
         return InputError(
             say("{problem}; see `kb search --help`, or put -- before a query that starts with a dash.", problem=problem)
