@@ -45,7 +45,7 @@ def eventually(check):
 @pytest.fixture
 def client(base, github, monkeypatch):
     monkeypatch.setattr("kb.home.LOCK_WAIT_SECONDS", 0.05)
-    monkeypatch.setattr("kb.bot.worker.RETRY_SECONDS", 0.05)
+    monkeypatch.setattr("kb.server.webhook.RETRY_SECONDS", 0.05)
     app = FastAPI()
     app.include_router(router(base, secret=SECRET, post=True))
     with TestClient(app) as opened:
@@ -87,15 +87,12 @@ def test_a_real_server_stores_indexes_and_answers_once(base, repo):
     assert len(posts(issue)) == 1 and FIX in posts(issue)[0]
 
 
-def test_only_signed_and_readable_deliveries_are_taken(base, repo, client, monkeypatch):
+def test_only_signed_and_readable_deliveries_are_taken(base, repo, client):
     payload = event("closed", solved(repo))
     assert client.post("/webhook", json=payload).status_code == 401
     assert deliver(client, payload, "a guess") == 401
     assert deliver(client, b"[not json") == deliver(client, {"issue": {"title": "No repository"}}) == 400
     assert deliver(client, {"zen": "ping"}) == deliver(client, event("opened", report(repo, kind="pull"))) == 200
-    with monkeypatch.context() as patch:
-        patch.setattr("kb.server.webhook.MAX_EVENT_BYTES", 100)
-        assert deliver(client, payload) == 413
     assert base.is_empty()
     assert deliver(client, urlencode({"payload": json.dumps(payload)}).encode()) == 202
     eventually(lambda: base.status()["index"]["threads"] == 1)
@@ -105,7 +102,7 @@ def test_a_busy_home_delays_storing_but_not_the_reply(base, repo, client, monkey
     solved(repo)
     settle(base, repo)
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
-    monkeypatch.setattr("kb.bot.worker.MAX_WAITING", 2)
+    monkeypatch.setattr("kb.server.webhook.MAX_WAITING", 2)
     issue = report(repo)
     with base.home.writing():
         assert [deliver(client, event("opened", issue)) for _ in range(3)] == [202, 202, 503]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from fronts import LIBGL, OOM, SHAPE, THREADS, assert_one_sentence, bystander, imported_by, issue, kb, make_home, served
+from prometheus_client import CollectorRegistry
 from starlette.exceptions import HTTPException
 
 from kb import KnowledgeBase
@@ -134,8 +135,9 @@ def test_a_stalled_upload_gives_up_its_place(monkeypatch, base):
 
     monkeypatch.setattr(guard, "BODY_SECONDS", 0.01)
     scope = {"type": "http", "path": "/search", "headers": [(b"host", b"localhost")]}
+    guarded = guard.Guard(reads_the_body, guard.Access(base, None), CollectorRegistry())
     with pytest.raises(HTTPException, match="408"):
-        asyncio.run(guard.Guard(reads_the_body, guard.Access(base, None))(scope, lambda: asyncio.sleep(60), None))
+        asyncio.run(guarded(scope, lambda: asyncio.sleep(60), None))
 
 
 @pytest.mark.slow
@@ -195,6 +197,8 @@ def test_a_token_guards_the_data_but_not_the_signed_webhook(tmp_path):
         assert client.get("/status", headers={"Authorization": "Bearer sesame", "Host": "kb.example"}).is_success
         assert all(client.get(path).is_success for path in ["/", "/static/page.js", "/static/labels.js", "/healthz"])
         assert "signature" in client.post("/webhook", json={}).text.lower()
+        too_large = iter([b"x" * MAX_BODY_BYTES, b"x"])
+        assert client.post("/webhook", content=too_large, headers={"X-Hub-Signature-256": "x"}).status_code == 413
         assert "numpy" not in imported_by("search", OOM, "--home", tmp_path)
 
 

@@ -13,11 +13,10 @@ from listed import fix, hit
 
 from kb import Hits, InputError, KnowledgeBase, Note
 from kb.language import in_language
-from kb.server.page import sharing
-from kb.server.page.labels import LABELS
-from kb.server.page.markup import to_html
-from kb.server.page.routes import STATIC
-from kb.server.page.views import Views
+from kb.server import sharing
+from kb.server.labels import LABELS
+from kb.server.markup import to_html
+from kb.server.page import STATIC, Views
 
 POSTED_AT = "https://github.com/acme/train/issues/1#issuecomment-2"
 

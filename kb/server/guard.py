@@ -1,10 +1,12 @@
-"""What every request passes first: who may ask, and how many may ask at once."""
+"""What every request passes first: who may ask, how many may ask at once, and the metrics that count them."""
 
 import asyncio
 import hmac
 import logging
 import secrets
+import time
 
+from prometheus_client import CollectorRegistry, Counter, Histogram
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -17,7 +19,7 @@ from kb.language import say
 from kb.server.service import refusal
 
 MAX_REQUESTS = 128  # under way at once; each may hold a whole body in memory
-BODY_SECONDS = 30.0  # or a few stalled uploads would keep their places for ever
+BODY_SECONDS = 30.0  # without a limit, a few stalled uploads would keep their places for ever
 HEALTH, WEBHOOK = "/healthz", "/webhook"
 # These hold no data of the home: the page has to load before it can ask for the token.
 _OPEN = ("/", "/openapi.json", HEALTH)
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def _with_deadline(receive: Receive) -> Receive:
+    """The same `receive`, which fails if the whole body has not arrived in time."""
     deadline: float | None = asyncio.get_running_loop().time() + BODY_SECONDS
 
     async def timed() -> Message:
@@ -51,10 +54,10 @@ class Access:
 
     def __init__(self, base: KnowledgeBase, token: str | None) -> None:
         self._base, self._token = base, token
-        self.local_secret = secrets.token_urlsafe()  # in the home's server file; it serves in the place of the token
+        self.local_secret = secrets.token_urlsafe()  # the home's own commands send this instead of the token
 
     def token(self) -> str | None:
-        """Asked for each request, since a sync may bring the first private thread at any time."""
+        """The token, if one is needed now. A sync may bring the first private thread at any time."""
         if not self._token and self._base._store.has_private():  # noqa: SLF001
             self._token = secrets.token_urlsafe()
             message = say(
@@ -66,17 +69,34 @@ class Access:
         return self._token
 
     def require_writing(self) -> None:
-        """Without a token, any program on the machine could change the answers."""
+        """Refuse to write on a server without a token, where any program on the machine could do so."""
         if not self.token():
             raise HTTPException(403, READ_ONLY)
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    """The ASGI middleware that lets a request in or refuses it."""
+
+    def __init__(self, app: ASGIApp, access: Access, registry: CollectorRegistry) -> None:
         self._app, self._access = app, access
         self._under_way = 0
+        self._requests = Counter("kb_requests", "HTTP requests.", ["route", "status"], registry=registry)
+        self._seconds = Histogram("kb_request_seconds", "Time to answer a request.", ["route"], registry=registry)
 
-    def _check(self, request: Request) -> Response | None:
+    def _measured(self, scope: Scope, send: Send) -> Send:
+        started = time.perf_counter()
+
+        async def measuring(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                # The label is the route and never the path, which a client could vary until the memory is full.
+                route = getattr(scope.get("route"), "path", "other")
+                self._requests.labels(route, message["status"]).inc()
+                self._seconds.labels(route).observe(time.perf_counter() - started)
+            await send(message)
+
+        return measuring
+
+    def _refuse_stranger(self, request: Request) -> Response | None:
         path, headers = request.scope["path"], request.headers
         if path == WEBHOOK:  # it comes through a tunnel or a proxy, and its signature says who sent it
             return None
@@ -104,8 +124,8 @@ class Guard:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        request = Request(scope)
-        refused = self._check(request)
+        request, send = Request(scope), self._measured(scope, send)
+        refused = self._refuse_stranger(request)
         if refused is None and self._under_way >= MAX_REQUESTS and scope["path"] != HEALTH:
             refused = refusal(request, 503, say("The server is busy; try again in a second."), {"Retry-After": "1"})
         if refused is not None:

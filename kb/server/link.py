@@ -25,7 +25,7 @@ def _file(home: Home) -> Path:
 
 
 def _identity(home: Home) -> list[object]:
-    """What differs for a home that was copied, moved, or replaced under its server."""
+    """Values that change when a home is copied, moved, or replaced under its server."""
     return [str(home.path), home.store_file.stat().st_ino]
 
 
@@ -55,7 +55,7 @@ def announced(home: Home, host: str, port: int, secret: str) -> Iterator[None]:
 
 
 def _exchange(host: str, port: int, secret: str, text: str, options: Mapping[str, Any]) -> Hits | None:
-    from http.client import HTTPConnection, HTTPException  # unlike the other clients: quick to load, and no proxies
+    from http.client import HTTPConnection, HTTPException  # it is quick to load, and uses no proxy
 
     with suppress(HTTPException), closing(HTTPConnection(host, port, timeout=GREETING_SECONDS)) as connection:
         connection.connect()
@@ -75,7 +75,7 @@ def _exchange(host: str, port: int, secret: str, text: str, options: Mapping[str
 
 
 def ask_server(home: Home, text: str, options: Mapping[str, Any]) -> Hits | None:
-    """The hits from this home's running server. None for any trouble: a search here then says what is wrong."""
+    """The hits from this home's running server. After any trouble it is None, and the caller searches by itself."""
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError):
         server = json.loads(_file(home).read_bytes())
         if server["home"] == _identity(home) and server["host"] in LOOPBACK:

@@ -72,19 +72,14 @@ def http_server(app: ASGIApp, listener: socket.socket) -> uvicorn.Server:
 
 
 def serve(
-    base: KnowledgeBase,
-    listener: socket.socket,
-    *,
-    token: str | None,
-    webhook_secret: str | None,
-    post: bool,
+    base: KnowledgeBase, listener: socket.socket, *, token: str | None, webhook_secret: str | None, post: bool
 ) -> None:
     """Answer requests until a signal comes."""
     host, port = listener.getsockname()[:2]
     local_host = _REACHED_AT.get(host, host)
     access = Access(base, token)
 
-    # In the lifespan, because uvicorn ends by raising the signal again, which skips every `finally` out here.
+    # uvicorn ends by raising the signal again, which skips every `finally` out here, so the lifespan cleans up.
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         with announced(base.home, local_host, port, access.local_secret) if local_host in LOOPBACK else nullcontext():
@@ -93,11 +88,11 @@ def serve(
             yield
 
     try:
-        access.token()  # one that has to be made is printed before the address
+        access.token()  # if a token has to be made, it is printed before the address
         if not base.is_empty():
             base.warm()
     except KbError as error:
-        log.warning("%s", error)  # and serve all the same: `kb index` can mend it without a restart
+        log.warning("%s", error)  # the server still starts, since `kb index` can mend this without a restart
     app = create_app(base, access, lifespan)
     if webhook_secret:
         from kb.server.webhook import router

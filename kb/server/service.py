@@ -1,13 +1,14 @@
-"""What the API and the page share: refusals, the bodies that OpenAPI describes, and calls to the library."""
+"""What the API and the page share: the arguments of their routes, their refusals, and their calls to the library."""
 
 import asyncio
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ParamSpec, TypeVar
 
 from fastapi.exceptions import RequestValidationError
+from prometheus_client import CollectorRegistry, Counter
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -20,20 +21,19 @@ from kb.hits import Hits
 from kb.language import Language, in_language, say
 from kb.limits import MAX_HITS
 from kb.printable import one_line, printable
-from kb.problems.problem import ItemKind, Problem, TriageItem, Verdict, WrittenAnswer
-from kb.results import Fix, Hit, Note, ResolvedThread
-from kb.server.metrics import Metrics
+from kb.problems.problem import ItemKind, Verdict
 
 # A search is bound by the processor, and every thread that has ever searched keeps memory of its own.
-WORKERS = min(8, os.cpu_count() or 1)
+_WORKERS = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "kb-search")
 
+P = ParamSpec("P")
 T = TypeVar("T")
 # JSON can carry half a surrogate pair, which neither the store nor a reply can hold.
 Name = Annotated[str, AfterValidator(printable)]
 
 
 def language_of(request: Request) -> Language | None:
-    """From the body, once a route has read that, or from the address."""
+    """The language that a request asks for: in its body, once a route has read that, or else in its address."""
     return "zh" if (getattr(request.state, "lang", None) or request.query_params.get("lang")) == "zh" else None
 
 
@@ -58,7 +58,7 @@ async def _http_error(request: Request, error: HTTPException) -> Response:
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
-    """FastAPI's own reply would repeat the whole body."""
+    """Names the first bad argument. FastAPI's own reply would repeat the whole body."""
     first = error.errors()[0]
     if len(first["loc"]) < 2 or first["type"] == "json_invalid":
         sentence = 'The body is not a JSON object; send {"text": "..."} with Content-Type: application/json.'
@@ -82,6 +82,10 @@ HANDLERS: dict[Any, Any] = {
 
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt filter must not quietly widen a search
+
+    def for_library(self, *left_out: str) -> dict[str, Any]:
+        """As keyword arguments. `lang` only concerns how the result is shown."""
+        return self.model_dump(exclude={"lang", *left_out})
 
 
 class Search(Arguments):
@@ -107,19 +111,6 @@ class Search(Arguments):
     def _printable(cls, names: list[str] | str | None) -> list[str]:
         return [printable(name) for name in ([names] if isinstance(names, str) else names or ())]
 
-    def options(self) -> dict[str, Any]:
-        """What the library takes after the text."""
-        return self.model_dump(exclude={"text", "lang"})
-
-
-class Found(BaseModel):
-    """What `kb search --json` prints."""
-
-    fixes: list[Fix]
-    hits: list[Hit]
-    notes: list[Note]
-    error: list[str] | None = Field(None, description="The error lines of the query; only with `explain`.")
-
 
 class Top(Arguments):
     """The arguments of `KnowledgeBase.top`."""
@@ -131,12 +122,6 @@ class Top(Arguments):
     lang: Language | None = Field(None, description="The language of reasons. Default: English.")
 
 
-class Problems(BaseModel):
-    """What `kb top --json` prints."""
-
-    problems: list[Problem]
-
-
 class Triage(Arguments):
     """The arguments of `KnowledgeBase.triage`."""
 
@@ -145,13 +130,6 @@ class Triage(Arguments):
     kind: ItemKind | None = None
     decided: bool = Field(False, description="List the items that have a verdict instead.")
     lang: Language | None = Field(None, description="The language of evidence. A reply is in its issue's own.")
-
-
-class Backlog(BaseModel):
-    """What `kb triage --json` prints."""
-
-    items: list[TriageItem]
-    verdicts: dict[ItemKind, dict[Verdict, int]]
 
 
 class Decision(Arguments):
@@ -176,48 +154,29 @@ class Answered(Arguments):
     undo: bool | int = False
 
 
-class Written(BaseModel):
-    answers: list[WrittenAnswer]
+async def in_worker(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Call the library in another thread, so that the event loop stays free."""
+    return await asyncio.wrap_future(_WORKERS.submit(work, *args, **kwargs))
 
 
-class Refusal(BaseModel):
-    detail: str = Field(description="One sentence: the cause and the next step.")
+class Searches:
+    """Runs the searches of the API and of the page, and counts them for Prometheus."""
 
+    def __init__(self, base: KnowledgeBase, registry: CollectorRegistry) -> None:
+        self._base = base
+        self._counter = Counter("kb_searches", "Searches, by what they found.", ["result"], registry=registry)
 
-class Service:
-    """The library's calls for the routes of the API and of the page, off the event loop."""
-
-    def __init__(self, base: KnowledgeBase) -> None:
-        self.base = base
-        self.metrics = Metrics()
-        self._pool = ThreadPoolExecutor(WORKERS, "kb-search")
-
-    async def in_pool(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._pool.submit(work))
-
-    async def search(self, request: Request, arguments: Search) -> Hits:
+    async def run(self, request: Request, arguments: Search) -> Hits:
         request.state.lang = arguments.lang
-        settings = self.base.home.settings()
+        settings = self._base.home.settings()
         if arguments.judge and not settings.judge_url:
             raise HTTPException(403, say("This server has no judge; set `judge_url` in its home's kb.toml."))
         if arguments.live and not settings.live:
             raise HTTPException(
                 403, say("This server sends nothing to GitHub; set `live = true` in its home's kb.toml.")
             )
-        search = partial(self.base.search, arguments.text, **arguments.options())
+        search = partial(self._base.search, **arguments.for_library())
         # A judge may think for a minute, and must not keep the other searches from their few workers.
-        hits = await (asyncio.to_thread(search) if arguments.judge else self.in_pool(search))
-        self.metrics.count_search(hits)
+        hits = await (asyncio.to_thread(search) if arguments.judge else in_worker(search))
+        self._counter.labels("confident" if hits.at_least("same") else "loose" if hits else "none").inc()
         return hits
-
-    async def top(self, arguments: Top) -> list[Problem]:
-        return await self.in_pool(lambda: self.base.top(**arguments.model_dump(exclude={"lang"})))
-
-    async def triage(self, arguments: Triage) -> list[TriageItem]:
-        return await self.in_pool(lambda: self.base.triage(**arguments.model_dump(exclude={"lang"})))
-
-    async def decide(self, arguments: Decision) -> TriageItem | None:
-        return await self.in_pool(lambda: self.base.set_verdict(arguments.id, arguments.verdict, arguments.repos))
-
-    async def answer(self, arguments: Answered) -> ResolvedThread:
-        return await self.in_pool(lambda: self.base.answer(arguments.id, **arguments.model_dump(exclude={"id"})))

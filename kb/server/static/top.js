@@ -1,7 +1,7 @@
 // The view of the problems that are reported most.
 
 import { drawWriter } from "./answers.js";
-import { badge, byId, cautions, drawAnswer, drawBriefFix, element, facts, link, note, threadLink, threadList } from "./parts.js";
+import { badge, byId, cautions, drawBriefFix, element, facts, link, note, threadLink, threadList } from "./parts.js";
 import { say } from "./reader.js";
 import { ask } from "./server.js";
 import { attempt, filled, moreButton, place, show, state, visit } from "./view.js";
@@ -38,7 +38,7 @@ function drawProblem(problem, canWrite) {
     "recurring",
     element("div", "beside", heading, drawTrend(problem.trend)),
     ...cautions([problem.generic && say("generic"), problem.doubt].filter(Boolean)),
-    ...(fixes.length ? fixes.map(drawBriefFix) : [answer && drawAnswer(answer)]),
+    ...fixes.map(drawBriefFix),
     element("details", "", element("summary", "", say("allThreads")), threadList(problem.threads)),
     canWrite && drawWriter("answerThis", problem.error, openTop),
   );
