@@ -17,6 +17,7 @@ from kb.sources.trackers.github.hosts import Client, Host, Repo, token_advice
 from kb.sources.trackers.mirror import BOT_MARKER
 from kb.sources.trackers.places import repo_in
 from kb.store import Store
+from kb.threads import Thread
 
 # A record for each issue: {"url": ...} once answered, and {"wait_until": ...} while a POST may still take effect.
 POSTS = "bot-posts"
@@ -25,32 +26,22 @@ SETTLE_SECONDS = 10  # GitHub ends every request after this long, so by then a f
 IN_FLIGHT_SECONDS = 2 * github.TIMEOUT_SECONDS + SETTLE_SECONDS
 
 
-def where_to_post(home: Home, repo_url: str) -> Repo:
-    """As the home follows it, else on the host that the environment names, else where the event says it is."""
+def _where_to_post(home: Home, repo_url: str) -> Repo:
+    """The repository as the home follows it, else on the environment's host, else where the event says it is."""
     named = Repo.parse(repo_url)
     followed = [repo for repo in map(repo_in, home.settings().repos) if repo and repo.key == named.key]
     return followed[0] if followed else Repo(Host.configured() or named.host, named.name)
 
 
-def post_once(store: Store, repo: Repo, number: object, text: str) -> tuple[str, bool]:
-    """Returns the URL of the bot's comment on the issue, and whether this call posted it."""
-    with Client(repo.host) as client:
-        if not client.has_token:
-            raise TrackerError(
-                say("Posting needs a token that may write issues; {advice}.", advice=token_advice(repo.host))
-            )
-        post = _Post(store, client, f"{repo.key}#{number}", f"{repo.api}/issues/{number}/comments")
-        return client.within_limits(lambda: post.attempt(text))
-
-
 class _Post:
-    def __init__(self, store: Store, client: Client, name: str, comments_url: str) -> None:
-        self._store = store
-        self._client = client
-        self._name = name
-        self._comments_url = comments_url
+    """The bot's one comment on an issue."""
+
+    def __init__(self, store: Store, client: Client, repo: Repo, issue: Thread) -> None:
+        self._store, self._client = store, client
+        self._name, self._comments_url = f"{repo.key}#{issue.number}", f"{repo.api}/issues/{issue.number}/comments"
 
     def attempt(self, text: str) -> tuple[str, bool]:
+        """Returns the comment's URL, and whether this call posted it."""
         if url := self._claim():
             return url, False
         try:
@@ -60,7 +51,7 @@ class _Post:
         except TrackerError:
             self._store.set_record(POSTS, self._name, None)  # refused, so certainly not posted
             raise
-        return self._done(created), True
+        return self._record(created), True
 
     def _claim(self) -> str | None:
         """Take the right to post, or return the URL of the comment that is already there."""
@@ -71,7 +62,7 @@ class _Post:
             if record and self._changes_while_waiting(record):
                 continue
             # A home restored from a cache may not know of the post, but the issue does.
-            if url := self._look():
+            if url := self._find_ours():
                 return url
             with self._store.transaction():
                 if self._store.record(POSTS, self._name) == record:
@@ -79,7 +70,7 @@ class _Post:
                     return None
 
     def _changes_while_waiting(self, record: dict[str, float]) -> bool:
-        """Another process is posting, or died doing so."""
+        """Wait for another process that is posting, or that died doing so. Returns whether it changed the record."""
         for _ in range(math.ceil(min(record["wait_until"] - time.time(), IN_FLIGHT_SECONDS))):
             github.pause(1)
             if self._store.record(POSTS, self._name) != record:
@@ -87,22 +78,22 @@ class _Post:
         return False
 
     def _after_failure(self, error: Unavailable) -> str:
-        """The POST is not repeated: it may have worked."""
-        url = self._look()
+        """Find out whether a POST that failed has worked all the same. It is never repeated."""
+        url = self._find_ours()
         if url is None:
             github.pause(SETTLE_SECONDS)
-            url = self._look()
+            url = self._find_ours()
         if url is None:
             self._store.set_record(POSTS, self._name, None)
             raise TrackerError(say("The comment was not posted: {error}", error=error)) from None
         return url
 
-    def _look(self) -> str | None:
+    def _find_ours(self) -> str | None:
         comments = self._client.get_all(self._comments_url)
         ours = next((each for each in comments if (each.get("body") or "").startswith(BOT_MARKER)), None)
-        return ours and self._done(ours)
+        return ours and self._record(ours)
 
-    def _done(self, comment: dict[str, object]) -> str:
+    def _record(self, comment: dict[str, object]) -> str:
         url = self._client.quote(comment.get("html_url") or self._comments_url)
         self._store.set_record(POSTS, self._name, {"url": url})
         return url
@@ -124,8 +115,12 @@ def respond(base: KnowledgeBase, event: Event | None, *, post: bool) -> Response
         return Response(say("Nothing to say to {issue}: {reason}.", issue=issue.id, reason=reply.silence))
     if not post:
         return Response(say("Would comment on {issue}; --post posts it.", issue=issue.id), reply.text)
-    with closing(Store(base.home.store_file)) as store:
-        url, is_new = post_once(store, where_to_post(base.home, event.repo_url), issue.number, reply.text)
+    repo = _where_to_post(base.home, event.repo_url)
+    with closing(Store(base.home.store_file)) as store, Client(repo.host) as client:
+        if not client.has_token:
+            advice = token_advice(repo.host)
+            raise TrackerError(say("Posting needs a token that may write issues; {advice}.", advice=advice))
+        url, is_new = client.within_limits(lambda: _Post(store, client, repo, issue).attempt(reply.text))
     if not is_new:
         return Response(say("Already commented: {url}", url=url))
     return Response(say("Commented on {issue}: {url}", issue=issue.id, url=url), reply.text)

@@ -1,32 +1,102 @@
-"""What the bot would say to an issue: to a new one, or in a replay to past ones."""
+"""What the bot would say to an issue: to a new one, or in a replay to past ones.
+
+Its comment is Markdown that notifies nobody, and leaves no back-link in the threads that it names.
+"""
 
 import logging
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from kb.answers import resolve
-from kb.answers.conversation import OWN_KINDS
 from kb.base import KnowledgeBase
-from kb.bot.choice import MAX_OFFERED, is_had, offered
-from kb.bot.wording import Wording
-from kb.errors import InputError, NotFoundError
+from kb.bot.choice import MAX_OFFERED, Audience, offered, report_in
+from kb.display.excerpt import around_summary, opened_at_fix
+from kb.display.listing import Entry
+from kb.display.phrases import WORDS, cautions, fixed_in
+from kb.display.reply import MarkdownWriter
+from kb.errors import InputError
 from kb.evaluation.replay import replayed
 from kb.evaluation.scores import Decision, Scores, read_pairs, score_pairs
 from kb.hits import Hits
-from kb.ids import host_of, is_url, to_repo
+from kb.ids import host_of, id_from_url
 from kb.judge import PATIENT_SECONDS, Judge, JudgeError
 from kb.language import say
+from kb.printable import shortened
 from kb.results import Answer, Fix, Hit, Progress, no_progress
 from kb.sources.trackers.mirror import BOT_MARKER
 from kb.text.language import is_chinese, language_of
-from kb.threads import PAGE_KINDS, Thread
+from kb.threads import Thread
 
 log = logging.getLogger(__name__)
 
-CANDIDATES = 10  # threads; some may be ones that this issue's readers must not see
-_MAINTAINERS = ("OWNER", "MEMBER", "COLLABORATOR")
+SHORT = 400, 8  # characters and lines: a comment within these is quoted whole, and a longer one by its summary
+LONGEST = 1500, 30  # the limit on the project's own answer, and on a summary with a long command
+_MAX_SETUPS = 4
+_LINK = re.compile(r"<(https?://[^\s<>]+)>|\]\((https?://[^\s()]+)\)")  # the two forms that `quotes` writes
+
+
+@dataclass(frozen=True)
+class _Writer(MarkdownWriter):
+    """Writes the comment for an issue on `host`."""
+
+    host: str | None
+
+    def offer(self, fixes: Sequence[Fix], threads: Sequence[Hit]) -> str:
+        """The fixes as things to try, then the threads that have the problem but give none."""
+        parts = []
+        if fixes:
+            opening = say("From earlier issues, these may be worth trying:")
+            if fixes[0].own:
+                opening = say("The project has an answer to this:")
+            elif len(fixes) == 1:
+                opening = say("From an earlier issue, this may be worth trying:")
+            parts.append(self.text(opening))
+        for number, fix in enumerate(fixes, 1):
+            parts += self._fix(fix, f"{number}. " if len(fixes) > 1 else "")
+        if threads:
+            parts.append(self.text(say("Also reported in:") if fixes else WORDS["same"]))
+        for hit in threads:
+            parts += self._thread(hit)
+        return "\n\n".join(parts)
+
+    def footer(self) -> str:
+        words = say("A bot found these by searching earlier issues. If they do not help, please ignore this comment.")
+        return f"<sub>{self.text(words)}</sub>"
+
+    def _fix(self, fix: Fix, number: str) -> Iterator[str]:
+        entry, answer = Entry(fix, None), fix.answer
+        version = fix.version_note or (answer.fixed_in and fixed_in(answer.fixed_in))
+        facts = [entry.worked_on(_MAX_SETUPS), version, entry.agreement, entry.month]
+        yield self._heading(number + entry.title, answer.url, facts)
+        if fix.own:
+            yield self._quote(around_summary(answer.body, fix.summary, *LONGEST)[0])
+        else:
+            yield self._quote(entry.summary if shortened(answer.body, *SHORT)[1] else answer.body)
+        if answer.follow_up and not shortened(answer.follow_up, *SHORT)[1]:
+            yield self.text(WORDS["follow_up"])
+            yield self._quote(answer.follow_up)
+
+    def _thread(self, hit: Hit) -> Iterator[str]:
+        heading = self._heading(hit.title or hit.id, hit.url, [WORDS[hit.resolution]])
+        yield f"{heading} · {self.link(WORDS['fix'], hit.fix_url)}" if hit.fix_url else heading
+        yield from map(self.text, cautions(hit.differences, hit.version_note))
+        if hit.answer:
+            yield self._quote(opened_at_fix(hit.answer.body, hit.answer.fix_at, *SHORT)[0])
+
+    def _heading(self, title: str, url: str | None, facts: Sequence[str | None]) -> str:
+        return " · ".join([self.title(title, url), *map(self.text, filter(None, facts))])
+
+    def _quote(self, markdown: str) -> str:
+        return _LINK.sub(self._as_code, self.quote(shortened(markdown, *LONGEST)[0]))
+
+    def _as_code(self, link: re.Match[str]) -> str:
+        """An Enterprise host has no redirect.github.com, so a quoted link to one of its threads becomes code."""
+        url = link[1] or link[2]
+        if host_of(url) != self.host or not id_from_url(url):
+            return link[0]
+        return f"`{url}`" if link[1] else f"] `{url}`"
 
 
 @dataclass(frozen=True)
@@ -38,134 +108,37 @@ class Draft:
     failed: bool = False  # the judge gave no verdict
 
     @property
-    def _wording(self) -> Wording:
+    def _writer(self) -> _Writer:
         """A Chinese title decides the language, since the body may be all log."""
-        language = "zh" if is_chinese(self.issue.title) else language_of(_query(self.issue))
-        return Wording(language, inert=True, host=host_of(self.issue.url))
+        language = "zh" if is_chinese(self.issue.title) else language_of(report_in(self.issue))
+        return _Writer(language, inert=True, host=host_of(self.issue.url))
 
     @property
     def offer(self) -> str:
-        return self._wording.offer(self.fixes, self.hits)
+        return self._writer.offer(self.fixes, self.hits)
 
     @property
     def text(self) -> str:
         """The whole comment."""
-        return f"{BOT_MARKER}\n\n{self.offer}\n\n{self._wording.footer()}"
-
-
-def _query(issue: Thread) -> str:
-    return f"{issue.title}\n\n{issue.body}"
-
-
-class _Audience:
-    """What the readers of one issue may be shown: its own repository, and those that the settings list."""
-
-    def __init__(self, base: KnowledgeBase, issue: Thread, before: datetime | None) -> None:
-        self._base, self._issue, self._before = base, issue, before
-        self._named = base.home.settings().quote_repos
-        listed = (issue.repo or "", *self._named)
-        # The same name on another host is another repository.
-        self._places = {(host_of(each if is_url(each) else issue.url), to_repo(each).lower()) for each in listed}
-        self._repos = sorted({to_repo(each) for each in listed})
-
-    def search(self) -> Hits:
-        """The hits that are at least related, and the shortlist, without what they may not see.
-
-        A search filters the thread that matched, but duplicate links lead on from there: to another repository, to a
-        later thread, or back to the issue itself.
-        """
-        found = self._search(self._repos)
-        # An FAQ entry that names no repository holds for all of them, but passes no filter.
-        general = [fix for fix in self._search(()).shortlist if self._is_general(fix)]
-        fixes = list(filter(None, map(self._fix, (*found.shortlist, *general))))
-        if general:
-            fixes.sort(key=lambda fix: (not fix.own, -fix.confidence))
-        hits = filter(None, map(self._hit, found.at_least("related")))
-        return Hits(tuple(hits), found.notes, found.error, shortlist=tuple(fixes))
-
-    def _search(self, repos: Sequence[str]) -> Hits:
-        text, own = _query(self._issue), [self._issue.url or self._issue.id]
-        return self._base.search(
-            text, CANDIDATES, repos, before=self._before, exclude=own, explain=True, live=False, shortlist=True
-        )
-
-    def _is_general(self, fix: Fix) -> bool:
-        thread = self.thread(fix.threads[0])
-        return thread is not None and thread.kind == "faq" and not thread.repo
-
-    def thread(self, thread_id: str) -> Thread | None:
-        """None for one that they may not see."""
-        try:
-            thread = self._base.get(thread_id)
-        except NotFoundError:
-            return None
-        is_later = self._before and thread.created_at and thread.created_at >= self._before
-        is_itself = thread.id.lower() == self._issue.id.lower() or thread.url == (self._issue.url or "")
-        if is_later or is_itself or not self._is_public_enough(thread):
-            return None
-        if not thread.repo:
-            return thread if thread.kind in OWN_KINDS else None
-        # A project's pages lie on whatever host it likes.
-        return thread if self._is_listed(thread.repo, None if thread.kind in PAGE_KINDS else thread.url) else None
-
-    def _is_public_enough(self, thread: Thread) -> bool:
-        """A confidential issue stays out of a reply to a public one, even in the same repository."""
-        own = [self._issue.repo or ""] if self._issue.private or not thread.private else []
-        return thread.may_publish([*own, *self._named])
-
-    def _is_listed(self, repo: str | None, url: str | None) -> bool:
-        return any(name == (repo or "").lower() and host_of(url) in (host, None) for host, name in self._places)
-
-    def _fix(self, fix: Fix) -> Fix | None:
-        if not (self.thread(fix.threads[0]) and self.thread(fix.answer.thread_id)):
-            return None
-        threads = tuple(filter(self.thread, fix.threads))
-        if threads == fix.threads:
-            return fix
-        return replace(fix, threads=threads, setups=(), last_at=fix.answer.created_at)
-
-    def _hit(self, hit: Hit) -> Hit | None:
-        if (thread := self.thread(hit.id)) is None:
-            return None
-        if hit.answer and hit.answer.thread_id != hit.id and not self.thread(hit.answer.thread_id):
-            ending = resolve(thread, self.thread)  # as if the lender were not held
-            hit = replace(
-                hit, answer=ending.answer, resolution=ending.resolution, fix_url=ending.fix_url, version_note=None
-            )
-        if hit.fix_url and not self._is_listed(to_repo(hit.fix_url), hit.fix_url):
-            hit = replace(hit, fix_url=None)
-        return replace(hit, duplicates=tuple(filter(self.thread, hit.duplicates)), signals=None)
-
-
-def _without_own_tasks(found: Hits, issue: Thread, audience: _Audience) -> Hits:
-    """For an issue with no error. One person's tasks read alike, but a question that another settled is no task."""
-
-    def is_task(thread_id: str, answer: Answer | None) -> bool:
-        earlier = audience.thread(thread_id)
-        was_helped = answer and answer.kind != "inferred" and answer.author != issue.author
-        is_authors = earlier and issue.author and earlier.author == issue.author
-        return issue.association in _MAINTAINERS or bool(is_authors and not was_helped)
-
-    fixes = tuple(fix for fix in found.shortlist if not is_task(fix.threads[0], fix.answer))
-    return Hits(tuple(hit for hit in found if not is_task(hit.id, hit.answer)), shortlist=fixes)
+        return f"{BOT_MARKER}\n\n{self.offer}\n\n{self._writer.footer()}"
 
 
 def _chosen(issue: Thread, found: Hits, base: KnowledgeBase, judge: Judge | None) -> Draft:
-    """Raises `JudgeError`."""
+    """The draft from what a search found, or the reason for silence. Raises `JudgeError`."""
     settings = base.home.settings()
-    candidates = [fix for fix in found.shortlist if not is_had(fix.version_note)]
+    candidates = [fix for fix in found.shortlist if not fix.should_have_fix]
     confident = found.at_least("same")
     if own := [fix for fix in candidates if fix.own]:
         candidates = own
     elif judge:
-        candidates = list(judge.choose(_query(issue), candidates))
+        candidates = list(judge.choose(report_in(issue), candidates))
     elif not (found if found.error else confident):
         # The chance of helping was fitted to reports of problems, and this may be a wish or a plan.
         candidates = []
     fixes = offered([fix for fix in candidates if fix.confidence >= settings.bot_threshold], judged=judge is not None)
     quoted = {each for fix in fixes for each in (*fix.threads, fix.answer.thread_id)}
     hits = [hit for hit in confident if hit.confidence >= settings.bot_threshold and hit.id not in quoted]
-    regressions = [hit for hit in hits if is_had(hit.version_note)]
+    regressions = [hit for hit in hits if hit.should_have_fix]
     if settings.bot_posts == "confident":
         named = hits
     elif fixes:
@@ -194,27 +167,27 @@ def draft(base: KnowledgeBase, issue: Thread, *, before: datetime | None = None,
     if base.is_empty():
         empty = say("the home {home} is empty; `kb sync {repo}` fills it", home=base.home.path, repo=issue.repo)
         return Draft(issue, silence=empty)
-    audience = _Audience(base, issue, before)
+    audience = Audience(base, issue, before)
     found = audience.search()
     if any(note.code == "uncalibrated" for note in found.notes):
         return Draft(issue, silence=say("grades are not calibrated for this home's model; `kb tune` calibrates them"))
     if not found.error and base.home.settings().bot_posts != "confident":
-        had_match, found = bool(found.at_least("same")), _without_own_tasks(found, issue, audience)
+        had_match, found = bool(found.at_least("same")), audience.without_own_tasks(found)
         if had_match and not found.at_least("same"):
             return Draft(issue, silence=say("it reads as a task of the project's own people"))
     try:
-        return _chosen(issue, found, base, Judge.of(base.home, PATIENT_SECONDS) if judge and has_judge(base) else None)
+        return _chosen(issue, found, base, Judge.of(base.home, PATIENT_SECONDS) if judge and _has_judge(base) else None)
     except JudgeError as error:
         return Draft(issue, silence=say("the judge failed: {error}", error=error), failed=True)
 
 
-def has_judge(base: KnowledgeBase) -> bool:
-    """Also one that may not be asked: whoever set it up wants no comment that it has not checked."""
+def _has_judge(base: KnowledgeBase) -> bool:
+    """A judge that may not be asked counts too: whoever set it up wants no comment that it has not checked."""
     return bool(base.home.settings().judge_url or base.home.how_to_allow("judge_url"))
 
 
 def replay(base: KnowledgeBase, count: int, repo: str | None = None, progress: Progress = no_progress) -> list[Draft]:
-    """Drafts for the last `count` issues, oldest first, each from what had been written when it was opened."""
+    """The drafts for the last `count` issues, oldest first, each from what had been written when it was opened."""
     issues = (thread for thread in base.threads(repo) if thread.kind == "issue" and thread.repo)
     latest = sorted((issue.created_at, issue.id, issue) for issue in issues if issue.created_at)[-count:]
     if not latest:
@@ -243,4 +216,4 @@ def score_bot(base: KnowledgeBase, rows: Sequence[Mapping[str, Any]], progress: 
             return Decision(answer=answers[0])
         return Decision(reply.silence or say("it offers other threads"), failed=reply.failed)
 
-    return score_pairs(read_pairs(rows, base.get), decide, progress, judge=judge and has_judge(base))
+    return score_pairs(read_pairs(rows, base.get), decide, progress, judge=judge and _has_judge(base))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from kb.errors import InputError
 from kb.language import say
@@ -42,7 +42,7 @@ class Event:
 
     @classmethod
     def parse(cls, data: bytes) -> Self | None:
-        """None for an event about anything else."""
+        """The event in a payload, or None if it is about neither an issue nor a discussion."""
         if len(data) > MAX_EVENT_BYTES:
             raise InputError(say("The event is larger than any that GitHub sends; check its source."))
         try:
@@ -52,10 +52,8 @@ class Event:
         if not isinstance(payload, dict):
             raise InputError(say("The event is not a JSON object; give the payload as GitHub sent it."))
         item = part(payload, "issue") or part(payload, "discussion")
-        return cls._about(payload, item) if item and not is_pull_request(item) else None
-
-    @classmethod
-    def _about(cls, payload: dict[str, Any], item: Any) -> Self:
+        if not item or is_pull_request(item):
+            return None
         repository = part(payload, "repository")
         name = repository.get("full_name")
         thread = thread_from_rest(item, name if isinstance(name, str) else None)
