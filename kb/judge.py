@@ -34,16 +34,16 @@ Messages = list[dict[str, str]]
 
 # With the chat template and the reply, a request fits the 4,096 tokens that local servers often default to.
 REQUEST_TOKENS = 3800
-REPORT_TOKENS = 750  # it gets more only if the fixes leave room
+REPORT_TOKENS = 750  # the report gets more only if the fixes leave room
 MAX_CHOSEN = 8
-MAX_CONFIDENCE = 0.94  # below that of a project's own answer
-JUDGE_WEIGHT = 0.75  # of the judge's chance in a chosen fix's confidence; the rest is kb's own
+MAX_CONFIDENCE = 0.94  # a chosen fix stays below the project's own answers
+JUDGE_WEIGHT = 0.75  # the share of the judge's chance in a chosen fix's confidence; the rest is kb's own
 SEARCH_SECONDS = 45.0  # someone is waiting; KB_JUDGE_SECONDS sets another limit
 PATIENT_SECONDS = 180.0  # for the bot and for measuring: a model on a CPU needs a minute or two
 
 _TITLE_TOKENS, _ERROR_TOKENS, _SETUP_TOKENS, _PIECE_TOKENS = 55, 110, 60, 100
 _MAX_ERRORS, _MAX_SETUPS = 3, 3
-_READ_CHARS = 20_000  # of a comment
+_COMMENT_CHARS = 20_000  # no more of a comment is read
 _CONNECT_SECONDS = 10.0
 _REPLY_TOKENS = 4000  # room for a model that thinks first
 _MAX_REPLY_BYTES = 1_000_000
@@ -70,7 +70,7 @@ Often no comment holds the fix."""
 _TOKEN = re.compile(r"[A-Z]?[a-z]{1,7}|[A-Z]{1,3}|[!-~\n]| (?=\d)")
 _CONSONANTS = re.compile(r"(?i)[b-df-hj-np-tv-xz]{3}")
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z`])|(?<=[。！？；])|(?<=， )")
-# Each is replaced by its first group: what costs tokens and tells a judge little.
+# What costs tokens and tells a judge little: markup, rules, addresses and long paths. Only the group is kept.
 _NOISE = re.compile(
     r"()(?:```\w*|~~~|\*\*|https?://(?:github\.com/)?|(?<![\w@/])@[\w-]+,?|<\||\|>|</?think>)"
     r"|([-=*#_~.+^ ]{2})[-=*#_~.+^ ]{2,}"
@@ -79,7 +79,6 @@ _NOISE = re.compile(
 )
 _TAG = re.compile(r"(?i)^\[(?:issue|bug)\]:? *")
 _SECONDS = re.compile(r"[0-9]{1,6}(?:\.[0-9]+)?")
-_DECODER = json.JSONDecoder()
 
 
 class JudgeError(Exception):
@@ -127,39 +126,36 @@ def _sentences(line: str) -> list[str]:
 
 
 def _report(text: str, budget: int) -> str:
-    """The title, errors and set-up, then the asker's own words and the lines around the error."""
-    # Twice, since unpacking a log drops the names that give a secret away, and joins one that was wrapped.
+    """The report for the judge: its title, errors and set-up, then the asker's own words and the lines around the error."""
+    # Secrets are cleared twice. Restoring a log drops the names that give one away, and joins one that was wrapped.
     text = without_secrets(restored(without_secrets(printable(excerpt(text)))))
     first, _, rest = text.partition("\n\n")
     title, body = (first, rest) if len(first) <= TITLE_CHARS and "\n" not in first else ("", text)
-    errors = read_query(text).errors_as_written[:_MAX_ERRORS]
+    errors, setup = read_query(text).errors_as_written[:_MAX_ERRORS], read_setup(text)
+    setup_names = [*setup.cards, *setup.architectures, *setup.systems, *setup.versions]
     fields = [
         ("Title", _cut(title, _ERROR_TOKENS)),
         *(("Error", _cut(error, _ERROR_TOKENS // place)) for place, error in enumerate(errors, 1) if error != title),
-        ("Set-up", _cut(", ".join(_setup_names(text)), _SETUP_TOKENS)),
+        ("Set-up", _cut(", ".join(setup_names), _SETUP_TOKENS)),
     ]
     head = "".join(f"\n{name}: {value}" for name, value in fields if value)
     lines = [line for line in read_lines(body) if not is_template(line.text)]
     error_at = next((at for at, line in enumerate(lines) if errors and errors[0] in line.text), len(lines))
     pieces: list[_Piece] = []
-    spoken = 0
+    sentences = 0  # the first sentences rank highest, and of the other lines those near the error or the start
     for at, line in enumerate(lines):
         if not line.fenced and line.severe is None and line.frame is None and is_prose(line.text):
             for sentence in _sentences(line.text):
-                spoken += 1
-                pieces.append(_Piece(sentence, spoken / 3))
+                sentences += 1
+                pieces.append(_Piece(sentence, sentences / 3))
         elif line.text not in errors:
             pieces.append(_Piece(_cut(line.text, _PIECE_TOKENS), 1 + min(abs(at - error_at), 2 + at)))
     told = _fitted(pieces, budget - tokens(f"REPORT{head}\nText:"))
     return f"REPORT{head}\nText: {told}" if told else f"REPORT{head}"
 
 
-def _setup_names(text: str) -> list[str]:
-    setup = read_setup(text)
-    return [*setup.cards, *setup.architectures, *setup.systems, *setup.versions]
-
-
 def _heading(number: int, fixes: Sequence[Fix]) -> str:
+    """The line above a comment. A thread that gives several fixes has its title only above the first."""
     fix = fixes[number - 1]
     first = next(at for at, each in enumerate(fixes, 1) if each.threads[:1] == fix.threads[:1])
     written = fix.answer.created_at or fix.last_at
@@ -183,9 +179,9 @@ def _place_of(told: str, sentences: Sequence[str]) -> int | None:
 
 
 def _comment(fix: Fix) -> list[_Piece]:
-    """What its summary has comes first, then the prose around that, then the code."""
+    """A fix's comment in pieces. Those of its summary rank first, then the prose around them, then the code."""
     summary, body = (
-        without_secrets(strip_markup(printable(each[:_READ_CHARS]))) for each in (fix.summary, fix.answer.body)
+        without_secrets(strip_markup(printable(each[:_COMMENT_CHARS]))) for each in (fix.summary, fix.answer.body)
     )
     parts = [
         (text, is_code) for is_code, part in split_code(body) for line in part.splitlines() for text in _sentences(line)
@@ -215,7 +211,7 @@ def _comments(fixes: Sequence[Fix], budget: int) -> str:
     return "COMMENTS" + "".join(f"\n{heading}\n> {texts[place]}" for place, heading in enumerate(headings))
 
 
-def _split(fixes: Sequence[Fix]) -> tuple[list[Fix], Sequence[Fix]]:
+def _own_and_others(fixes: Sequence[Fix]) -> tuple[list[Fix], Sequence[Fix]]:
     """The project's own answers, which stay first whatever a judge thinks, and the fixes that it may choose from."""
     own = list(takewhile(lambda fix: fix.own, fixes))
     return own, fixes[len(own) :]
@@ -223,7 +219,7 @@ def _split(fixes: Sequence[Fix]) -> tuple[list[Fix], Sequence[Fix]]:
 
 def request_for(text: str, fixes: Sequence[Fix]) -> Messages:
     """The messages that ask a judge about a report and its shortlist. There are none if it has nothing to choose."""
-    if not (candidates := _split(fixes)[1]):
+    if not (candidates := _own_and_others(fixes)[1]):
         return []
     budget = REQUEST_TOKENS - tokens(INSTRUCTIONS) - 2
     report = _report(text, REPORT_TOKENS)
@@ -234,7 +230,7 @@ def request_for(text: str, fixes: Sequence[Fix]) -> Messages:
 
 
 def _schema(count: int) -> dict[str, Any]:
-    """Only such keywords as the usual servers all enforce."""
+    """The JSON schema of a reply. It uses only keywords that the usual servers all enforce."""
 
     def object_of(**fields: object) -> dict[str, Any]:
         return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
@@ -251,17 +247,15 @@ def chances_in(reply: str, count: int) -> dict[int, float]:
 
     Not every server enforces a schema, or keeps a model's thoughts apart from its answer.
     """
-    nonsense = JudgeError(
-        say("its reply was not a verdict; try a larger model, or a server that enforces a JSON schema")
-    )
+    nonsense = say("its reply was not a verdict; try a larger model, or a server that enforces a JSON schema")
     answer = reply.rpartition("</think>")[2].partition("<think>")[0]
     starts = [found.start() for found in re.finditer(r'\{\s*"fixes"', answer)]
     try:
-        choices = _DECODER.raw_decode(answer, starts[-1])[0]["fixes"]
+        choices = json.JSONDecoder().raw_decode(answer, starts[-1])[0]["fixes"]
     except (IndexError, ValueError, RecursionError):
-        raise nonsense from None
+        raise JudgeError(nonsense) from None
     if not isinstance(choices, list):
-        raise nonsense
+        raise JudgeError(nonsense)
     chances: dict[int, float] = {}
     for choice in choices:
         match choice:
@@ -270,7 +264,7 @@ def chances_in(reply: str, count: int) -> dict[int, float]:
             ):
                 chances.setdefault(number, chance if 0 < chance < 1 else chance / 100)
             case _:
-                raise nonsense
+                raise JudgeError(nonsense)
     return chances
 
 
@@ -279,7 +273,7 @@ def chosen_by(reply: str, fixes: Sequence[Fix]) -> tuple[Fix, ...]:
 
     Their confidence mixes the judge's chance with kb's own, and never rises down the list.
     """
-    own, candidates = _split(fixes)
+    own, candidates = _own_and_others(fixes)
     chosen, ceiling = [], MAX_CONFIDENCE
     for number, chance in (chances_in(reply, len(candidates)) if candidates else {}).items():
         fix = candidates[number - 1]
@@ -297,7 +291,7 @@ class Judge:
 
     @classmethod
     def of(cls, home: Home, seconds: float = SEARCH_SECONDS) -> Self:
-        """The one that the home's settings name. Raises `JudgeError` if they name none."""
+        """The judge that the home's settings name. Raises `JudgeError` if they name none."""
         settings = home.settings()
         if held_back := home.how_to_allow("judge_url"):
             raise JudgeError(held_back)
@@ -312,13 +306,13 @@ class Judge:
 
     @property
     def host(self) -> str:
-        """All of the address that a message may show: the rest can hold a password."""
+        """The part of the address that a message may show. The rest can hold a password."""
         return origin_of(self.url)
 
     def choose(self, text: str, fixes: Sequence[Fix]) -> tuple[Fix, ...]:
         """The fixes of a shortlist that are worth showing for the report `text`, best first. Raises `JudgeError`."""
         messages = request_for(text, fixes)
-        return chosen_by(self._ask(messages, len(_split(fixes)[1])) if messages else "", fixes)
+        return chosen_by(self._ask(messages, len(_own_and_others(fixes)[1])) if messages else "", fixes)
 
     def _ask(self, messages: Messages, count: int) -> str:
         deadline = time.monotonic() + self.seconds
@@ -399,17 +393,17 @@ class Judge:
 
 
 def destination(home: Home) -> str | None:
-    """For a command to say before it starts asking the home's judge. None if there is none."""
+    """The sentence that a command says before it starts asking the home's judge. None if there is no judge."""
     host = origin_of(home.settings().judge_url)
     return say("The reports and their fixes go to the judge at {host}, without secrets.", host=host) if host else None
 
 
 def judged(hits: Hits, text: str, home: Home) -> Hits:
-    """A search that was made with a shortlist, with the fixes that the home's judge chose, or else with a note."""
+    """The same result with the fixes that the home's judge chose from its shortlist, or with a note of its failure."""
     notes = list(hits.notes)
     try:
         judge = Judge.of(home)
-        if not _split(hits.shortlist)[1]:
+        if not _own_and_others(hits.shortlist)[1]:
             return hits
         sent = say("The judge at {host} was asked. It gets the text and the fixes, without secrets.", host=judge.host)
         notes.append(Note("judge_sent", sent))

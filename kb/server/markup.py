@@ -16,9 +16,9 @@ from kb.printable import one_line, printable, shortened
 from kb.text.language import HAN
 
 POST_CHARS, POST_LINES = 70_000, 2000  # more than a comment on GitHub may have
-# All addresses of one text together: a long definition that is used a thousand times would multiply the output.
+# The limit on all addresses of one text, since a long definition that is used many times multiplies the output.
 _ADDRESS_CHARS = 200_000
-_LOOK_BACK = 200
+_LOOK_BACK = 200  # characters before a `#` in which a repository's name is looked for
 
 _SCHEME = re.compile(r"(?i)https?$")
 _PLAIN = r"A-Za-z0-9\-._~:/?#@!$&*+,;=%"
@@ -32,7 +32,7 @@ _ON_TRACKER = re.compile(r"(https?://[^/]+)/([\w.-]+/[\w.-]+)/(?:issues|discussi
 
 
 def _link(state: StateInline, before: str, after: str, url: str) -> bool:
-    """`before` was already read as text, and `after` is at the reader's position."""
+    """Make a link of `before`, which was already read as text, and `after`, which the parser is about to read."""
     state.pending = state.pending.removesuffix(before)
     state.push("link_open", "a", 1).attrs = {"href": url}
     state.push("text", "", 0).content = before + after
@@ -41,7 +41,8 @@ def _link(state: StateInline, before: str, after: str, url: str) -> bool:
     return True
 
 
-def bare_address(state: StateInline, silent: bool) -> bool:
+def _bare_address(state: StateInline, silent: bool) -> bool:
+    """The Markdown rule that links a web address in the text."""
     if silent or state.linkLevel or state.src[state.pos] != ":":
         return False
     scheme = _SCHEME.search(state.pending[-len("https") :])
@@ -52,8 +53,8 @@ def bare_address(state: StateInline, silent: bool) -> bool:
     return _link(state, scheme[0], after, scheme[0] + after)
 
 
-def thread_number(state: StateInline, silent: bool) -> bool:
-    """To the tracker of `env["url"]`, since most numbers are of pull requests, which no home holds."""
+def _thread_number(state: StateInline, silent: bool) -> bool:
+    """The rule that links `#123` to the post's tracker. Most such numbers are pull requests, which no home holds."""
     if silent or state.linkLevel or not (number := _NUMBER.match(state.src, state.pos, state.posMax)):
         return False
     lead, tracker = _REPO.search(state.pending[-_LOOK_BACK:]), _ON_TRACKER.match(state.env.get("url") or "")
@@ -83,14 +84,14 @@ class _SafeHtml(RendererHTML):
         return "__" if tokens[idx].markup == "__" else "</strong>"
 
     def image(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
-        """A link in its place: loading it would tell a stranger who is reading."""
+        """An image becomes a link, since loading it would tell a stranger who is reading."""
         return f"{_anchor(str(tokens[idx].attrs['src']), env)}[{escape(tokens[idx].content or 'image')}]</a>"
 
 
 def _parser(preset: str, *rules: str) -> MarkdownIt:
     parser = MarkdownIt(preset, {"html": False, "breaks": True}, renderer_cls=_SafeHtml).enable(rules)
-    parser.inline.ruler.after("text", "bare_address", bare_address)
-    parser.inline.ruler.after("text", "thread_number", thread_number)
+    parser.inline.ruler.after("text", "bare_address", _bare_address)
+    parser.inline.ruler.after("text", "thread_number", _thread_number)
     return parser
 
 

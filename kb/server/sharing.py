@@ -30,19 +30,20 @@ from kb.text.secrets import without_secrets
 QUERY_CHARS = 300
 QUESTION_LINES = 8
 _RESULT_BYTES = 200_000
-_MOST_STRETCHES = 200
+_MOST_STRETCHES, _STRETCH_CHARS = 200, 2000
 _MARKS = re.compile(r"[`~…\n ]+")  # what a summary adds to its comment's own text
 _AS_IN_A_LOG = re.compile(r"[=/\\@\[{]|\d:\d|\w\.\w+\.\w|\w-\d|\b(?:INFO|DEBUG|WARN|TRACE)|: *\S*\d")
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Sentence = tuple[str, str]  # in English and in Chinese
+# A text as pieces of another: each is a start and a length there, or marks that stand between two pieces.
 Stretches = Annotated[list[tuple[int, int] | str], Field(max_length=_MOST_STRETCHES)]
 
 
 class _Fix(NamedTuple):
     threads: Annotated[tuple[str, ...], Field(min_length=1)]
     source: str  # the thread of the quoted comment
-    comment: int  # see `_name_of`
+    comment: int  # the checksum by which it is found again
     summary: Stretches
     summary_checksum: int
     setups: tuple[str, ...]
@@ -70,7 +71,7 @@ class _Result(NamedTuple):
     error: str | None
     fixes: Annotated[list[_Fix], Field(max_length=20)]
     hits: Annotated[list[_Hit], Field(max_length=2 * MAX_HITS)]
-    still_open: str | None  # the thread that a note names
+    still_open: str | None  # the thread that the note "known_but_open" names
 
 
 _RESULT = TypeAdapter(_Result)
@@ -94,13 +95,13 @@ def _checksum(text: str) -> int:
     return zlib.crc32(printable(text).encode())
 
 
-def _name_of(answer: Answer) -> int:
-    """A comment is known by its own address, which outlasts an edit, and without one by its text."""
+def _comment_checksum(answer: Answer) -> int:
+    """A comment is recognised by its own address, which outlasts an edit, or else by its text."""
     return _checksum(answer.url if answer.url and "#" in answer.url else answer.body)
 
 
-def _stretches(part: str, whole: str) -> list[tuple[int, int] | str]:
-    found: list[tuple[int, int] | str] = []
+def _stretches(part: str, whole: str) -> Stretches:
+    found: Stretches = []
     for piece in filter(None, re.split(r"( ?[\n…]+ ?)", part)[:_MOST_STRETCHES]):
         if _MARKS.fullmatch(piece):
             found.append(piece)
@@ -110,10 +111,14 @@ def _stretches(part: str, whole: str) -> list[tuple[int, int] | str]:
 
 
 def _joined(stretches: Stretches, whole: str) -> str:
-    pieces = [
-        (each if _MARKS.fullmatch(each) else "") if isinstance(each, str) else whole[each[0] :][: min(each[1], 2000)]
-        for each in stretches
-    ]
+    """The reverse of `_stretches`. Anyone can write an address, so it may add marks to a quotation but no words."""
+    pieces = []
+    for each in stretches:
+        if not isinstance(each, str):
+            start, length = each
+            pieces.append(whole[start:][: min(length, _STRETCH_CHARS)])
+        elif _MARKS.fullmatch(each):
+            pieces.append(each)
     return "".join(pieces)
 
 
@@ -122,7 +127,7 @@ def _both(sentence: str) -> Sentence:
 
 
 def _text_of(hit: Hit | _Hit, get: Callable[[str], ResolvedThread]) -> str:
-    """Where a hit's snippet may come from: its thread, or the duplicate that matched."""
+    """The text that a hit's snippet may come from: that of its thread, and of the duplicate that matched."""
     threads = [get(hit.id)]
     with suppress(NotFoundError):
         threads += map(get, hit.duplicates[:1])
@@ -131,14 +136,14 @@ def _text_of(hit: Hit | _Hit, get: Callable[[str], ResolvedThread]) -> str:
 
 
 def packed(hits: Hits, get: Callable[[str], ResolvedThread]) -> str:
-    """The result in a form for an address. Of the query it has only the error line."""
+    """The result as a code for an address. It holds nothing of the query but the error line."""
     error = error_line(hits)
 
     def packed_fix(fix: Fix) -> _Fix:
         return _Fix(
             threads=fix.threads,
             source=fix.answer.thread_id,
-            comment=_name_of(fix.answer),
+            comment=_comment_checksum(fix.answer),
             summary=_stretches(fix.summary, fix.answer.body),
             summary_checksum=_checksum(fix.summary),
             setups=fix.setups,
@@ -170,31 +175,28 @@ def packed(hits: Hits, get: Callable[[str], ResolvedThread]) -> str:
 
 
 def _answers(thread: ResolvedThread) -> Iterator[Answer]:
-    """Whatever a fix from this thread may have quoted."""
+    """Every post that a fix from this thread may have quoted."""
     if thread.answer:
         yield thread.answer
     for position in (*range(len(thread.comments)), IN_OPENING_POST):
         yield answer_at(thread, position, "inferred", "")
 
 
-def _read(code: str) -> _Result:
-    try:
-        data = zlib.decompressobj().decompress(base64.urlsafe_b64decode(code + "=="), _RESULT_BYTES)
-        return _RESULT.validate_json(data)
-    except (ValueError, zlib.error):
-        raise InputError(say("This address is damaged or was cut short; ask its sender for all of it.")) from None
-
-
 def unpacked(code: str, get: Callable[[str], ResolvedThread], language: Language | None) -> Hits:
     """The result that `packed` was given, less what has left the home since."""
-    result, get = _read(code), cache(get)
+    try:
+        data = zlib.decompressobj().decompress(base64.urlsafe_b64decode(code + "=="), _RESULT_BYTES)
+        result = _RESULT.validate_json(data)
+    except (ValueError, zlib.error):
+        raise InputError(say("This address is damaged or was cut short; ask its sender for all of it.")) from None
+    get = cache(get)
 
     def spoken(sentence: Sentence) -> str:
         return one_line(sentence[language == "zh"], QUERY_CHARS)
 
     def fix_of(fix: _Fix) -> Fix:
         answers = (each for ref in (fix.threads[0], fix.source) for each in _answers(get(ref)))
-        answer = next((each for each in answers if _name_of(each) == fix.comment), None)
+        answer = next((each for each in answers if _comment_checksum(each) == fix.comment), None)
         if answer is None:
             raise NotFoundError(fix.source)
         summary = _joined(fix.summary, answer.body)
