@@ -328,25 +328,24 @@ class KnowledgeBase:
 
     def set_verdict(self, id_or_url: str, verdict: Verdict | None, repos: Iterable[str] = ()) -> TriageItem | None:
         """Accept or reject the item of triage that was last listed for an issue. None takes its verdicts back."""
-        from kb.problems import verdicts
-        from kb.problems.triage import Triage
+        from kb.problems.triage import Triage, forget_verdict, remember_verdict
 
         thread_id = self._thread(id_or_url).id
         if verdict is None:
-            verdicts.forget(self._store, thread_id)
+            forget_verdict(self._store, thread_id)
             return replace(self._triaged[thread_id], verdict=None) if thread_id in self._triaged else None
         if thread_id not in self._triaged and (survey := self._survey(1, repos)):
             self._triaged |= {item.id: item for item in Triage(survey, None).items(wanted=thread_id)}
         if thread_id not in self._triaged:
             raise NotFoundError(say("{ref} is no item of `kb triage`; use an id that it lists.", ref=thread_id))
-        verdicts.remember(self._store, self._triaged[thread_id], verdict)
+        remember_verdict(self._store, self._triaged[thread_id], verdict)
         return replace(self._triaged[thread_id], verdict=verdict)
 
     def verdict_counts(self, repos: Iterable[str] = ()) -> dict[str, dict[str, int]]:
         """For each kind of item of triage, how many were accepted and rejected."""
-        from kb.problems.verdicts import counts
+        from kb.problems.triage import count_verdicts
 
-        return counts(self._store, _as_list(repos))
+        return count_verdicts(self._store, _as_list(repos))
 
     # What the home holds, and changing it
 
@@ -476,7 +475,7 @@ class KnowledgeBase:
         """Refit the ranking to triage verdicts and the duplicate links, or a file of tasks. `reset` undoes that."""
         from kb.evaluation import tuning
         from kb.evaluation.tasks import duplicate_tasks, read_rows, search_tasks, thread_task
-        from kb.problems.verdicts import judged_pairs
+        from kb.problems.triage import judged_pairs
 
         given = search_tasks(read_rows(Path(tasks))) if tasks else None
         with self.home.writing():

@@ -126,7 +126,7 @@ def _sentences(line: str) -> list[str]:
 
 
 def _report(text: str, budget: int) -> str:
-    """The report for the judge: its title, errors and set-up, then the asker's own words and the lines around the error."""
+    """The report's title, errors and set-up, then the asker's own words and the lines around the error."""
     # Secrets are cleared twice. Restoring a log drops the names that give one away, and joins one that was wrapped.
     text = without_secrets(restored(without_secrets(printable(excerpt(text)))))
     first, _, rest = text.partition("\n\n")

@@ -25,7 +25,7 @@ from kb.display import phrases
 from kb.errors import InputError, KbError, NotFoundError, RemovedEarlierError
 from kb.home import file_errors
 from kb.language import say
-from kb.problems.wording import holds_private
+from kb.problems.problem import holds_private
 from kb.results import BuildReport, ImportReport
 
 NoIndexOption = Annotated[bool, Option("--no-index", help="Only store the threads, for a later `kb index`.")]

@@ -29,8 +29,17 @@ from kb.display.listing import Entry
 from kb.errors import InputError
 from kb.language import say
 from kb.printable import one_line
-from kb.problems import wording
-from kb.problems.problem import Problem, TriageItem, Verdict, WrittenAnswer
+from kb.problems.problem import (
+    KINDS,
+    NOTHING_TO_TRIAGE,
+    VERDICTS,
+    Problem,
+    TriageItem,
+    Verdict,
+    WrittenAnswer,
+    holds_private,
+    tally,
+)
 from kb.results import Fix
 
 THREADS_LISTED, SETUPS_LISTED = 4, 3
@@ -108,7 +117,7 @@ def top(
     elif markdown:
         screen.verbatim(faq.to_markdown(problems, language.spoken(), unanswered=unanswered))
         if private:
-            tell(wording.holds_private(private), "note")
+            tell(holds_private(private), "note")
     elif not problems:
         tell(faq.nothing(unanswered), "note")
     else:
@@ -120,8 +129,8 @@ def top(
 
 def _print_item(screen: Screen, rank: int, item: TriageItem) -> None:
     indent = screen.heading(rank, item.title)
-    verdict = wording.VERDICTS[item.verdict] if item.verdict else ""
-    screen.facts([(wording.KINDS[item.kind], "good"), (item.id, ""), day(item.created_at), (verdict, "note")], indent)
+    verdict = VERDICTS[item.verdict] if item.verdict else ""
+    screen.facts([(KINDS[item.kind], "good"), (item.id, ""), day(item.created_at), (verdict, "note")], indent)
     if item.url:
         screen.line(item.url, "link", indent)
     if item.other:
@@ -209,7 +218,7 @@ def triage(
         if verdicts:
             tell(say("Remembered; `kb tune` learns from your verdicts."))
         elif not items:
-            tell(say("No item has a verdict yet.") if decided else wording.NOTHING_TO_TRIAGE, "note")
+            tell(say("No item has a verdict yet.") if decided else NOTHING_TO_TRIAGE, "note")
         elif review:
             _review(base, items)
         else:
@@ -218,7 +227,7 @@ def triage(
                 _print_item(screen, rank, item)
                 screen.line()
             tell(say("Judge them with `kb triage --review`, or with --accept ID and --reject ID."), "quiet")
-        for line in wording.tally(base.verdict_counts(repos)):
+        for line in tally(base.verdict_counts(repos)):
             tell(line)
 
 

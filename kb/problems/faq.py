@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
-from kb.display import phrases, quotes
+from kb.display import phrases
 from kb.display.excerpt import around_summary, closed_up
-from kb.language import Language, in_language, say
-from kb.printable import one_line, shortened
+from kb.display.listing import Entry
+from kb.display.reply import MarkdownWriter
+from kb.language import Language, say
+from kb.printable import shortened
 from kb.problems.problem import Problem
 from kb.results import Fix
 
-ANSWER_CHARS, ANSWER_LINES = 600, 14  # of the best fix; a further one is its summary
+ANSWER_CHARS, ANSWER_LINES = 600, 14  # the best fix is quoted up to this size, and the others by their summaries
 HEADING_CHARS = 160
-_WORTH_PUBLISHING = 0.6  # the confidence of any fix but the best
+_WORTH_PUBLISHING = 0.6  # the confidence that any fix but the best needs
 
 # What differs in every run of a program, and so is out of place in a heading.
 _ADDRESS = re.compile(r"(?<=0x)[0-9a-f]{9,}|\b[0-9a-f]{4}(?::[0-9a-f]{2}){2}\.\d\b")
@@ -72,21 +73,12 @@ def without_liquid(markdown: str) -> str:
     return _CODE_OR_BRACE.sub(disarmed, markdown)
 
 
-@dataclass(frozen=True)
-class _Draft:
-    language: Language | None
-
-    def text(self, phrase: str) -> str:
-        return quotes.escaped(in_language(phrase, self.language), inert=False)
-
-    def link(self, phrase: str, url: str | None) -> str:
-        return quotes.link(in_language(phrase, self.language), url, inert=False)
-
+class _Draft(MarkdownWriter):
     def quote(self, markdown: str) -> str:
-        return quotes.quoted(_GREETING.sub("", markdown) or markdown, self.text(phrases.WORDS["image"]), inert=False)
+        return super().quote(_GREETING.sub("", markdown) or markdown)
 
     def heading(self, problem: Problem) -> str:
-        return self.text(one_line(_ADDRESS.sub("…", problem.error), HEADING_CHARS))
+        return self.text(_ADDRESS.sub("…", problem.error), HEADING_CHARS)
 
     def source(self, problem: Problem) -> str:
         fix = [self.link(phrases.WORDS["fix"], problem.fix_url)] if problem.fix_url else []
@@ -107,14 +99,14 @@ class _Draft:
         credits = [
             answer.author,
             f"{answer.created_at:%Y-%m-%d}" if answer.created_at else None,
-            say("worked on {setups}", setups=", ".join(fix.setups)) if fix.setups else None,
+            Entry(fix, None).worked_on(),
             answer.fixed_in and phrases.fixed_in(answer.fixed_in),
             phrases.WORDS["cut"] if was_cut else None,
         ]
         yield " · ".join([self.link(phrases.WORDS[answer.kind], answer.url), *map(self.text, filter(None, credits))])
 
     def entry(self, problem: Problem) -> Iterator[str]:
-        """Where the project has written its own answer, that alone stands."""
+        """One problem with its fixes. If the project has written its own answers, only those are given."""
         yield from (f"## {self.heading(problem)}", self.source(problem))
         best, *others = problem.fixes
         if problem.generic and not best.own:
@@ -128,7 +120,7 @@ class _Draft:
 
 def to_markdown(problems: Sequence[Problem], language: Language | None = None, *, unanswered: bool = False) -> str:
     """The problems that have an answer, and then a list of the rest."""
-    draft = _Draft(language)
+    draft = _Draft(language or "en", inert=False)
     blocks = [block for problem in problems if problem.fixes for block in draft.entry(problem)]
     if rest := [f"- **{draft.heading(each)}** · {draft.source(each)}" for each in problems if not each.fixes]:
         blocks += [f"## {draft.text(NO_ANSWER)}", "\n".join(rest)]

@@ -45,7 +45,7 @@ _THING = re.compile(r"([\w.+-]+)['\"]?: (?:No such file or directory|Permission 
 _COMMAND_FAILED = re.compile(r"\b[Cc]ommand\b.*\bexit (?:status|code) \d+\W*$")
 _CRASHES, _SIGNAL_WORDS = ("sigsegv", "sigill", "sigbus", "sigfpe"), 8
 _MANY_PLACES = 5
-_SPLIT_FROM = 16  # stack traces of an error from all over; with so many, each place has a problem of its own
+_SPLIT_FROM = 16  # if an error from all over has this many stack traces, each place is a problem of its own
 _DIGITS = re.compile(r"\d+")
 _IDENTIFYING = (Role.CODE, Role.LIBRARY, Role.NAME, Role.REASON, Role.CARD)
 # One error is another wording of a second if they share this much of the shorter, and that has so many words.
@@ -54,7 +54,7 @@ _RIVALS = 20  # errors that are looked at for each word, so that a word of thous
 _TITLE_WORD = re.compile(r"[a-z]{3,}|[\u4e00-\u9fff]")
 # How sure kb must be that a line is an error when no title speaks of it: any line, and one in the shape of an error.
 _CERTAIN, _CERTAIN_CAUSE = 0.9, 0.8
-_REPORTS_READ = 2
+_REPORTS_READ = 2  # of a problem's threads, so many are read whole where the index does not say enough
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _is_wrapper(error: str) -> bool:
 
 
 def _roots(links: dict[int, int]) -> dict[int, int]:
-    """For each duplicate, the end of its chain; for a loop, the same member from wherever it is entered."""
+    """The end of each duplicate's chain of links. All members of a loop get the same one of them."""
     roots: dict[int, int] = {}
     for name in links:
         chain: dict[int, None] = {}
@@ -147,7 +147,7 @@ class Group:
 
 
 class _PublicThreads(Threads):
-    """Only those that may be published."""
+    """It hides the threads that may not be published."""
 
     def __init__(self, index: Index, store: Store, request: Request) -> None:
         super().__init__(index, store, request)
@@ -212,7 +212,7 @@ class Survey:
 
     @cached_property
     def signatures(self) -> dict[int, Signature]:
-        """By row, of those that have one. The title of a project's own answer is its error, whatever it looks like."""
+        """Each row's signature, if it has one. The title of a project's own answer always counts as an error."""
         own, found = set(self.own_rows.tolist()), {}
         for row, brief in self.briefs.items():
             errors = brief.errors or (brief.title,) * (row in own)
@@ -222,7 +222,7 @@ class Survey:
 
     @cached_property
     def links(self) -> dict[int, int]:
-        """From each duplicate's name to its original's, held or not. A thread that collects problems joins none."""
+        """From each duplicate's name to its original's. A link to a thread that collects many problems is left out."""
         rows = np.flatnonzero(self.index.live & (self.index.originals != 0))
         held = np.flatnonzero(self.index.live & np.isin(self.index.names, self.index.originals[rows]))
         umbrellas = {int(self.index.names[row]) for row in held.tolist() if self.is_umbrella(row)}
@@ -230,7 +230,7 @@ class Survey:
         return {name: original for name, original in pairs if original not in umbrellas}
 
     def _problems_by_error(self) -> dict[int, Signature]:
-        """By row. A recurring line that only says that something failed stands for no problem."""
+        """The error that stands for each row's problem. A line that only says that something failed stands for none."""
         own = {row: self.signatures[row] for row in self.rows.tolist() if row in self.signatures}
         commonest = commonest_wordings(Counter(own.values()))
         rows_of: dict[Signature, list[int]] = defaultdict(list)
@@ -257,7 +257,7 @@ class Survey:
 
     @cached_property
     def groups(self) -> list[Group]:
-        """Duplicates go together to their commonest error. Joining every link instead would chain distinct errors."""
+        """The problems. Linked duplicates join their commonest error only, or links would chain distinct errors."""
         rows, roots = self.rows.tolist(), _roots(self.links)
         names = dict(zip(rows, self.index.names[self.rows].tolist(), strict=True))
         problem_of = self._problems_by_error()
@@ -300,19 +300,21 @@ class Survey:
         return sorted(rows, key=lambda row: (-self.created[row], -self.index.keys[row]))
 
     def weight(self, group: Group) -> float:
-        """How much it matters now. The newest report counts half, since one report alone is no recurring problem."""
+        """How much a problem matters now. Its newest report counts half, since one report alone does not recur."""
         recency = self.recency[group.rows] * self.counted[group.rows]
         return float(recency.sum() - recency.max() / 2)
 
     def held(self, group: Group) -> Group:
-        """Without the threads that are gone since the build, that may not be shown, or that collect many problems."""
+        """The group without the threads that are gone, that may not be shown, or that collect many problems."""
         return replace(group, rows=[row for row in group.rows if self.threads.at(row) and not self.is_umbrella(row)])
 
     def own_answers(self, error: Signature | None, rows: Sequence[int]) -> list[int]:
         """The rows of the project's own answers to the error of these threads, if they are for their repository."""
         found = [row for row in self._own_with_errors if error and self.signatures[row].is_wording_of(error)]
-        repos = {thread.repo for thread in map(self.threads.at, rows) if thread} if found else set()
-        errors = [each for row in rows[:_REPORTS_READ] for each in self.report(row).errors_as_written] if found else []
+        if not found:
+            return []
+        repos = {thread.repo for thread in map(self.threads.at, rows) if thread}
+        errors = [each for row in rows[:_REPORTS_READ] for each in self.report(row).errors_as_written]
         answers = {row: answer for row in found if (answer := self.threads.at(row)) and answer.repo in (None, *repos)}
         return [row for row, answer in answers.items() if fit_of(answer.title, errors).holds]
 

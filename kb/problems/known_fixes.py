@@ -1,7 +1,7 @@
 """The different fixes that a problem's threads give, whoever asks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
@@ -17,19 +17,19 @@ from kb.results import Answer, Fix
 from kb.threads import Thread
 
 MAX_FIXES = 4
-_THREADS_READ = 60  # the newest of a problem that have a remedy
-_BORROWERS_READ = 5
-_HALF_LIFE = 2 * YEAR  # of a remedy
-_SAME_REMEDY = 0.28  # the likeness of their words from which two comments are one fix
-_ALONE = 0.15  # what a remedy counts for, beside the agreement of other threads
-_WORTH_LISTING = 0.45  # the merit of any fix but the first
-_FOR_OTHER_ERROR = 0.6  # the merit of an answer that replies to an error raised mid-thread
-_UNTITLED = 0.6  # the weight of a thread whose title is not about the error, and whose answer may not be
+_THREADS_READ = 60  # a problem's fixes come from its newest threads that have a remedy
+_BORROWERS_READ = 5  # if none has, so many threads are followed to those that they point to
+_HALF_LIFE = 2 * YEAR  # a remedy of this age counts half
+_SAME_REMEDY = 0.28  # two comments whose words are this alike are one fix
+_ALONE = 0.15  # what a remedy counts for by itself, beside the agreement of other threads
+_WORTH_LISTING = 0.45  # the merit that any fix but the first needs
+_FOR_OTHER_ERROR = 0.6  # what is left of the merit of an answer that replies to an error raised mid-thread
+_UNTITLED = 0.6  # what is left if the thread's title is not about the error, since its answer may not be either
 _OWN = 0.95  # the confidence of what the project wrote itself, as in a search
 
 
 def merits_of(held: Remedies) -> list[float]:
-    """For each remedy, from 0 to 1: it is what answered the opening post, and it tells a reader what to do."""
+    """Each remedy's merit, from 0 to 1: how surely it answered the opening post and tells a reader what to do."""
     merits = []
     for remedy, values in zip(held.each, held.traits.tolist(), strict=True):
         traits = dict(zip(TRAITS, values, strict=True))
@@ -40,8 +40,8 @@ def merits_of(held: Remedies) -> list[float]:
     return merits
 
 
-def fix_of(answer: Answer, thread: Thread, confidence: float, *, own: bool = False) -> Fix:
-    """An answer that the index has no remedy for."""
+def _fix_of(answer: Answer, thread: Thread, confidence: float, *, own: bool = False) -> Fix:
+    """The fix for an answer that is not among the index's remedies."""
     return Fix(
         answer=answer,
         summary=summarise(answer.body, fitted_model()),
@@ -62,8 +62,7 @@ def written_fixes(survey: Survey, rows: Sequence[int]) -> list[Fix]:
             time = (thread.correction and thread.correction.made_at) or answer.created_at
             is_for_one = thread.kind == "answer" and bool(thread.body)  # the body names the set-up
             order = is_for_one, -time.timestamp() if time else 0
-            fix = fix_of(answer, thread, _OWN, own=True)
-            found.append((order, replace(fix, setups=(thread.body,)) if is_for_one else fix))
+            found.append((order, _fix_of(answer, thread, _OWN, own=True)))
     return [fix for _, fix in sorted(found, key=lambda pair: pair[0])]
 
 
@@ -72,11 +71,11 @@ class _Offer:
     row: int
     remedy: Remedy
     merit: float
-    weight: float  # its merit today
+    weight: float  # its merit, less what its age and its thread's title take away
 
 
 def _folded(survey: Survey, rows: Sequence[int]) -> Iterator[list[_Offer]]:
-    """The offers that say the same, the best of each first. What many threads said lately comes first."""
+    """The remedies in sets that say the same, each with its best first. What many threads said lately leads."""
     held = {row: each for row in rows if (each := survey.threads.indexed(row)).each}
     held = dict(list(held.items())[:_THREADS_READ])
     if not held:
@@ -120,16 +119,16 @@ def _given_fixes(survey: Survey, rows: Sequence[int]) -> Iterator[Fix]:
 
 
 def _borrowed_fixes(survey: Survey, rows: Sequence[int]) -> Iterator[Fix]:
-    """From the threads that these point to."""
+    """At most one fix, from a thread that one of these is a duplicate of or refers to."""
     pointing = [row for row in rows if (own := survey.threads.indexed(row).own).get("duplicate") or own["references"]]
     for thread in filter(None, map(survey.threads.at, pointing[:_BORROWERS_READ])):
         if answer := survey.threads.resolver.resolve(thread).answer:
-            yield fix_of(answer, survey.threads.visible(answer.thread_id) or thread, answer.confidence)
+            yield _fix_of(answer, survey.threads.visible(answer.thread_id) or thread, answer.confidence)
             return
 
 
 def fixes_of(survey: Survey, rows: Sequence[int], own_rows: Sequence[int], count: int = MAX_FIXES) -> list[Fix]:
-    """The project's own answers, then what the threads at `rows` give. Of a corrected thread only that counts."""
+    """The project's own answers, then the fixes of the threads at `rows`. A correction replaces its thread's."""
     corrected = set(survey.threads.corrected)
     as_given = [row for row in rows if survey.index.keys[row] not in corrected]
     fixes = written_fixes(survey, [*own_rows, *(row for row in rows if survey.index.keys[row] in corrected)])

@@ -1,9 +1,11 @@
 """Which open issues have a likely match, and what that match is.
 
-A whole search for each of hundreds of issues would take too long. So all are first compared by what the index stores,
-and the most promising are then ranked as a search would, with their stored vector and among their neighbours only.
+A whole search for each of hundreds of issues would take too long. So each first gets a few neighbours: by its vector,
+for which FAISS compares all pairs, by its rarest words, and by its error. The issues whose neighbours look most
+promising are then ranked as a search would rank them, with their stored vector and among their neighbours only.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,30 +14,40 @@ from math import log1p
 import numpy as np
 
 from kb.arrays import Array, top
-from kb.indexing.terms import KIND_SHIFT, MAIN_ERROR, OPENING, TITLE, Kind
+from kb.display.phrases import cautions
+from kb.indexing.terms import KIND_SHIFT, MAIN_ERROR, OPENING, TITLE, Kind, id_hash
+from kb.language import say
 from kb.problems.groups import YEAR, Group, Survey
 from kb.ranking.differences import Comparison
 from kb.ranking.evidence import comparer, weigh
 from kb.ranking.query import Query
 from kb.ranking.request import Request
 from kb.ranking.scorer import fingerprint, load_weights
+from kb.text.setup import compare
 from kb.threads import Thread
 
-_BY_VECTOR, _BY_KEYWORDS, _BY_ERROR = 8, 8, 8  # neighbours of each issue
-_GLANCED = 3  # of each of those lists
-_TERMS_ASKED = 12  # the rarest of an issue's title and error
-_HEADLINE_WEIGHT = 2.0  # of a word in the title or the error
-_CLOSEST = 4
+_NEIGHBOURS = 8  # that each of the three ways finds for an issue
+_GLANCED = 3  # the first so many of each way decide how promising the issue is
+_TERMS_ASKED = 12  # neighbours are found by this many of the rarest words in an issue's title and error
+_HEADLINE_WEIGHT = 2.0  # a word counts this much more in the title or the error
+_CLOSEST = 4  # neighbours that may become matches
+_LEAST_SAME = 0.3  # the least chance that a match is the same problem
+_DIFFERS = 0.75  # what is left of that chance for another card, system, cause or subject
+_ALIGNED = 0.5  # two errors this alike that differ in a code or a name are two problems
+_POSTED_TWICE = 0.9  # someone who knows one issue and opens another sees a difference, unless they are this alike
 
 # What makes a neighbour promising. The weights are set, not fitted: they only decide who is searched for.
 _MEANING, _WORDS, _TITLES, _SAME_ERROR, _PER_LOG_YEAR = 5.0, 4.0, 2.5, 1.0, -0.8
 
 
 @dataclass(frozen=True)
-class Neighbour:
+class Match:
+    """A thread that may have an issue's problem."""
+
     row: int
+    thread: Thread
     chance: float  # that it is the same problem
-    comparison: Comparison  # of its error with the issue's
+    evidence: tuple[str, ...]  # a sentence for each reason
 
 
 @dataclass(frozen=True)
@@ -44,7 +56,7 @@ class _Profile:
 
     terms: Array
     weights: Array  # a row for each term, and a column for the report and for its title
-    asked: Array  # the terms to find its like by
+    asked: Array  # the terms by which its neighbours are found
 
     def cosines(self, other: "_Profile") -> list[float]:
         if not (len(self.terms) and len(other.terms)):
@@ -54,9 +66,16 @@ class _Profile:
         return list((self.weights[shared] * other.weights[places[shared]]).sum(axis=0).tolist())
 
 
+def _knows_of(issue: Thread, other: Thread) -> bool:
+    """Whether the issue's reporter wrote the other thread too, or names it."""
+    is_named = other.number is not None and re.search(rf"(?:#|/issues/){re.escape(str(other.number))}\b", issue.body)
+    return bool(is_named or (issue.author and issue.author == other.author))
+
+
 class Neighbours:
+    """The neighbours of the open issues at `rows`, which must ascend."""
+
     def __init__(self, survey: Survey, rows: Array) -> None:
-        """`rows` are the open issues, ascending."""
         self._survey, self._index = survey, survey.index
         self._dense = dense = survey.opened.dense([])
         model, probes = (self._index.manifest.model, dense.probes) if dense else (None, None)
@@ -93,7 +112,7 @@ class Neighbours:
     def _by_vector(self, rows: Array) -> dict[int, list[int]]:
         found: dict[int, list[int]] = defaultdict(list)
         if self._dense:
-            ours, theirs, _ = self._index.similar_pairs(self._dense, rows, self._survey.rows, _BY_VECTOR, 0.0)
+            ours, theirs, _ = self._index.similar_pairs(self._dense, rows, self._survey.rows, _NEIGHBOURS, 0.0)
             for row, other in zip(ours.tolist(), theirs.tolist(), strict=True):
                 found[row].append(other)
         return found
@@ -104,19 +123,19 @@ class Neighbours:
         rows, scores = self._index.keyword_matches(asked, self._index.idf(asked) ** 2)
         passing = self._is_allowed[rows] & (rows != row)
         rows, scores = rows[passing], scores[passing]
-        best = top(scores, min(_BY_KEYWORDS, len(rows))) if len(rows) else np.empty(0, np.int64)
+        best = top(scores, min(_NEIGHBOURS, len(rows))) if len(rows) else np.empty(0, np.int64)
         return list(rows[best[np.argsort(-scores[best], kind="stable")]].tolist())
 
     def _by_error(self, row: int) -> list[int]:
-        """The problem's first report, and its newest."""
+        """The first report of the issue's problem, and its newest reports."""
         group = self._group_of.get(row)
-        return [each for each in (group.rows[-1], *group.rows[:_BY_ERROR]) if each != row] if group else []
+        return [each for each in (group.rows[-1], *group.rows[:_NEIGHBOURS]) if each != row] if group else []
 
     def _nearest(self, row: int, count: int | None = None) -> list[int]:
         return sorted({other for its in self._lists[row] for other in its[:count]})
 
     def _meanings(self, row: int, others: list[int]) -> list[float | None]:
-        """None where either has no vector."""
+        """The cosines of an issue's vector with those of a few neighbours, or None where either has no vector."""
         dense = self._dense
         if dense is None or not dense.present[row]:
             return [None] * len(others)
@@ -135,8 +154,8 @@ class Neighbours:
             best = max(best, likeness + _SAME_ERROR * has_error + _PER_LOG_YEAR * log1p(years))
         return best
 
-    def compare(self, row: int, issue: Thread) -> tuple[str, list[Neighbour]]:
-        """The issue's error line, and its closest neighbours as a search would grade them."""
+    def matches(self, row: int, issue: Thread) -> tuple[str, list[Match]]:
+        """The issue's error line, and the neighbours that a search would take for its problem, best first."""
         survey, index = self._survey, self._index
         cited = map(index.row_of_name, survey.threads.indexed(row).cited)
         rows = sorted({*self._nearest(row), *(each for each in cited if each is not None and self._is_allowed[each])})
@@ -151,5 +170,28 @@ class Neighbours:
         scores = weights.scores(evidence)
         chances = weights.chances(evidence, scores)[:, 0]
         closest = np.lexsort((-scores, -chances))[:_CLOSEST].tolist()
-        found = [Neighbour(rows[at], float(chances[at]), compared(rows[at])) for at in closest]
-        return "".join(query.report.errors_as_written[:1]), found
+        found = [self._match(row, issue, rows[at], float(chances[at]), compared(rows[at])) for at in closest]
+        return "".join(query.report.errors_as_written[:1]), list(filter(None, found))
+
+    def _match(self, row: int, issue: Thread, other: int, chance: float, errors: Comparison) -> Match | None:
+        """None if the neighbour is unlikely to have the issue's problem, or would be no news to its reporter."""
+        survey = self._survey
+        is_other_error = errors.differences and errors.likeness > _ALIGNED
+        if chance < _LEAST_SAME or is_other_error or (thread := survey.threads.at(other)) is None:
+            return None
+        if survey.is_umbrella(other) or (chance < _POSTED_TWICE and _knows_of(issue, thread)):
+            return None
+        ours, theirs = survey.threads.indexed(row), survey.threads.indexed(other)
+        fit = compare(ours.setup, theirs.setup)
+        is_unlike = survey.briefs[row].errors and survey.briefs[other].errors and errors.likeness < _ALIGNED
+        chance *= _DIFFERS ** (fit.other_architecture + fit.other_system + bool(errors.differences or is_unlike))
+        if chance < _LEAST_SAME:
+            return None
+        reasons = [say("They are {chance:.0%} likely to be one problem.", chance=min(chance, 0.99))]
+        if errors.is_same:
+            reasons.append(say("Both report the same error."))
+        if cards := [name for name in ours.setup.architectures if name in theirs.setup.architectures]:
+            reasons.append(say("Both are on {cards}.", cards=", ".join(cards)))
+        if id_hash(thread.id) in ours.cited or id_hash(issue.id) in theirs.cited:
+            reasons.append(say("A comment already links them."))
+        return Match(other, thread, chance, (*reasons, *cautions(errors.differences, None)))

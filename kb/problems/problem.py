@@ -1,15 +1,23 @@
-"""What `KnowledgeBase.top`, `triage` and `answers` return."""
+"""What `KnowledgeBase.top`, `triage` and `answers` return, and the phrases that the fronts say about it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from kb.language import Language
+from kb.language import Language, say
 from kb.results import Answer, Fix, to_json
 
 ItemKind = Literal["duplicate", "fix", "unanswered"]
 Verdict = Literal["accepted", "rejected"]
+
+KINDS = {
+    "duplicate": say("Repeats another issue"),
+    "fix": say("A known fix may answer it"),
+    "unanswered": say("Needs an answer"),
+}
+VERDICTS = {"accepted": say("accepted"), "rejected": say("rejected")}
+NOTHING_TO_TRIAGE = say("No open issue is left to triage.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +39,7 @@ class Problem:
     last_at: datetime | None
     # New threads in each period, the oldest first. All problems of one list have the same periods.
     trend: Mapping[str, int] = field(hash=False)
-    fixes: tuple[Fix, ...] = ()  # the different ones, best first; the first has `answer`
+    fixes: tuple[Fix, ...] = ()  # its different fixes, best first; `answer` is that of the first
     doubt: str | None = None  # why `answer` may not settle it
 
     def to_dict(self, *, lang: Language | None = None) -> dict[str, Any]:
@@ -71,7 +79,7 @@ class WrittenAnswer:
     id: str
     title: str  # the thread's, or the error that was answered
     repo: str | None
-    setup: str | None  # the only one that an answer to an error is for
+    setup: str | None  # for an answer to an error: the only set-up that it is meant for
     kind: str  # "text", "comment" or "none"
     text: str
     made_at: datetime | None
@@ -79,3 +87,27 @@ class WrittenAnswer:
 
     def to_dict(self, *, lang: Language | None = None) -> dict[str, Any]:
         return dict(to_json(self, lang))
+
+
+def tally(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """How often kb was right, for each kind of item that has verdicts."""
+    return [
+        say(
+            "{kind}: right in {right:,} of {count:,}, by your verdicts",
+            kind=KINDS[kind],
+            right=its["accepted"],
+            count=sum(its.values()),
+        )
+        for kind, its in counts.items()
+        if sum(its.values())
+    ]
+
+
+def holds_private(count: int) -> str:
+    """The warning about a pack or a FAQ for which a private repository was named."""
+    if count == 1:
+        return say("This output holds 1 private thread and should not be published; without --repo it is left out.")
+    return say(
+        "This output holds {count:,} private threads and should not be published; without --repo they are left out.",
+        count=count,
+    )

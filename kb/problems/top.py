@@ -22,7 +22,7 @@ from kb.threads import Thread
 ERROR_CHARS = 300
 MAX_PERIODS = 48  # as many bars as fit beside a line of text
 _SURE = 0.5  # the confidence from which an answer that nobody marked settles a problem
-_OPEN_SHARE = 0.33  # of the recent reports; if so many stay open, the answer has not settled it
+_OPEN_SHARE = 0.33  # if this share of the recent reports stays open, the answer has not settled the problem
 
 # Each names the period of a day, the shortest first. A week goes by its Monday.
 _UNITS: tuple[Callable[[date], str], ...] = (
@@ -41,7 +41,7 @@ class Periods:
 
     @classmethod
     def between(cls, first: date, last: date) -> Self:
-        """In the shortest unit that needs no more than `MAX_PERIODS`; of more years than that, the last."""
+        """The periods in the shortest unit that needs at most `MAX_PERIODS`. Of more years, only the last count."""
         length = min((last - first).days, 366 * MAX_PERIODS)
         days = [last - timedelta(back) for back in range(length, -1, -1)]
         for name_of in _UNITS:
@@ -74,21 +74,19 @@ def written_error(survey: Survey, row: int) -> str:
 
 
 def _error(survey: Survey, group: Group) -> tuple[str, bool]:
-    """Its commonest error, as the newest of those threads wrote it, and whether that is generic.
+    """A group's commonest error, as the newest of those threads wrote it, and whether that is generic.
 
-    It is "" where only links join the threads, or a line that is no error.
+    The error is "" where only links join the threads, or a line that is no error.
     """
     rows = [row for row in group.rows if row in survey.signatures]
     if not rows or group.signature is None or not survey.tells_of_problem(rows):
         return "", False
     lines = Counter(survey.briefs[row].errors[0] for row in rows)
     row = max(rows, key=lambda row: (survey.signatures[row] == group.signature, lines[survey.briefs[row].errors[0]]))
-    error = survey.briefs[row].errors[0]
     if group.place:
         return f"{written_error(survey, row)} ({group.place})", False
-    return written_error(survey, row), is_generic(error) or len(group.signature.words) == 1 or survey.is_scattered(
-        group
-    )
+    says_little = is_generic(survey.briefs[row].errors[0]) or len(group.signature.words) == 1
+    return written_error(survey, row), says_little or survey.is_scattered(group)
 
 
 def _doubt(survey: Survey, counted: dict[int, Thread], fixes: Sequence[Fix]) -> str | None:
@@ -116,7 +114,7 @@ def _lead(survey: Survey, group: Group, fixes: Sequence[Fix]) -> Thread:
 
 
 def problems(survey: Survey, *, unanswered: bool = False, least: int = RECURRING) -> Iterator[tuple[Group, Problem]]:
-    """Those with at least `least` reports, the weightiest first. Each is worked out only when it is asked for."""
+    """The problems with at least `least` reports, the weightiest first. Each is worked out only when asked for."""
     periods = _periods(survey)
     groups = [group for group in survey.groups if survey.counted[group.rows].sum() >= least]
     for group in map(survey.held, sorted(groups, key=survey.weight, reverse=True)):

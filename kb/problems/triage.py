@@ -1,65 +1,70 @@
-"""`kb triage`: the open issues that repeat another or that a known fix would answer, and what lacks an answer."""
+"""`kb triage`: the open issues that repeat another or that a known fix would answer, and what lacks an answer.
+
+A maintainer's verdicts on these items are kept in the store, and `kb tune` learns from them.
+"""
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from math import log2
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from kb.display import phrases, quotes
 from kb.display.excerpt import around_summary
-from kb.ids import host_of, is_url
+from kb.errors import InputError
+from kb.ids import host_of, is_url, repo_of, to_repo
 from kb.indexing.terms import id_hash
 from kb.language import Language, in_language, say
 from kb.printable import one_line
 from kb.problems.groups import YEAR, Group, Survey
 from kb.problems.known_fixes import fixes_of, merits_of, written_fixes
-from kb.problems.neighbours import Neighbour, Neighbours
-from kb.problems.problem import ItemKind, Problem, TriageItem
+from kb.problems.neighbours import Match, Neighbours
+from kb.problems.problem import ItemKind, Problem, TriageItem, Verdict
 from kb.problems.top import ERROR_CHARS, problems, written_error
-from kb.problems.verdicts import Decision, decisions
-from kb.ranking.differences import Comparison
 from kb.ranking.matches import is_for_another
 from kb.ranking.snippet import title_of
 from kb.results import Fix
+from kb.store import Store
 from kb.text.language import is_chinese, language_of
-from kb.text.setup import compare
 from kb.text.versions import should_have_fix, version_note
 from kb.threads import Thread
 
 MAX_OPEN_ISSUES = 5_000  # the newest are looked at
 _SEARCHED_SHARE, _FEWEST_SEARCHED, _MOST_SEARCHED = 0.25, 60, 300  # of the open issues
-_LEAST_SAME = 0.3  # the chance that two threads are one problem
 _LEAST_CONFIDENCE = 0.2
-_DIFFERS = 0.75  # what is left of that chance for another card, system, cause or subject
-_ALIGNED = 0.5  # two errors this alike that differ in a code or a name are two problems
-_HALF_LIFE = 8 * YEAR  # of a fix
-_POSTED_TWICE = 0.9  # who knows of one issue and opens another sees a difference, unless they are this alike
-_HAS_OWN_ANSWER = 0.7  # the merit of an answer in the issue itself; another thread's then adds less
-_FIXED_EARLIER = 0.5  # the reporter is likely to have a change to the code that was made before they wrote
+_HALF_LIFE = 8 * YEAR  # a fix of this age counts half
+_HAS_OWN_ANSWER = 0.7  # if an answer in the issue itself has this merit, another thread's adds less
+_FIXED_EARLIER = 0.5  # a change to the code counts this much if it came before the issue, whose reporter may have it
 _BY_CODE = 0.8  # the chance that a change to the code helps those with the same problem
-_MUCH_HIT = 3  # reports
-_LEAST_WEIGHT = 0.15  # of a problem with no open issue: about three reports in the last two years
+_LEAST_REPORTS = 3  # that a problem needs to be listed as unanswered
+_LEAST_WEIGHT = 0.15  # that it needs if none of them is open: about three reports in the last two years
 _PROBLEMS_READ = 100
 _QUOTED_CHARS, _QUOTED_LINES = 700, 16
 _THREADS_NAMED = 5
 _REFERENCE = re.compile(r"[A-Za-z0-9][\w.-]*/[\w.-]+#\d+", re.ASCII)
+_VERDICTS = "triage verdict"  # the topic of their records in the store
 
 
-class _Reply:
-    """Writes what may be pasted under one issue. It links and quotes, and says nothing of its own about the cause."""
+Ranked = tuple[float, TriageItem]  # an item after its worth, which orders the list
 
-    def __init__(self, survey: Survey, issue: Thread, language: Language | None) -> None:
-        self._survey, self._issue = survey, issue
+
+class _Issue:
+    """An issue, and the replies that may be pasted under it. They link and quote, and say nothing about the cause."""
+
+    def __init__(self, survey: Survey, row: int, thread: Thread, language: Language | None) -> None:
+        self._survey, self.row, self.thread = survey, row, thread
         # A Chinese title decides, since the body may be all log.
-        self._language = language or ("zh" if is_chinese(issue.title) else language_of(f"{issue.title}\n{issue.body}"))
+        self._language = language or (
+            "zh" if is_chinese(thread.title) else language_of(f"{thread.title}\n{thread.body}")
+        )
 
     def _public(self, thread_id: str) -> Thread | None:
+        """The thread, or None if a reply must not reveal it."""
         thread = self._survey.threads.visible(thread_id)
-        if thread and thread.repo != self._issue.repo:  # whose readers may be others
+        if thread and thread.repo != self.thread.repo:  # another repository may have other readers
             return thread if self._survey.may_publish(thread) else None
         return thread if thread and thread.may_publish(self._survey.request.repos) else None
 
@@ -67,22 +72,15 @@ class _Reply:
         return in_language(phrase, self._language)
 
     def _reference(self, thread: Thread) -> str:
-        """In the form that the tracker turns into a link between the two."""
-        is_beside = thread.repo == self._issue.repo and host_of(thread.url) == host_of(self._issue.url) == "github.com"
+        """A thread's name in the form that the tracker turns into a link between it and this issue."""
+        is_beside = thread.repo == self.thread.repo and host_of(thread.url) == host_of(self.thread.url) == "github.com"
         if is_beside and isinstance(thread.number, int):
             return f"#{thread.number}"
         if not thread.url and _REFERENCE.fullmatch(thread.id):
             return thread.id
         return quotes.link(thread.id, thread.url, inert=False) if thread.url else quotes.escaped(thread.id, inert=True)
 
-    def _quotation(self, fix: Fix) -> list[str]:
-        answer = fix.answer
-        body = answer.body if fix.own else around_summary(answer.body, fix.summary, _QUOTED_CHARS, _QUOTED_LINES)[0]
-        link = quotes.link(self._text(say("The whole answer")), answer.url, inert=True)
-        source = [link] if is_url(answer.url or "") else []
-        return [quotes.quoted(body, self._text(phrases.WORDS["image"]), inert=True), *source]
-
-    def to_duplicate(self, original: Thread) -> str:
+    def reply_as_duplicate(self, original: Thread) -> str:
         if self._public(original.id) is None:
             return ""
         opening = say(
@@ -91,16 +89,20 @@ class _Reply:
         )
         return self._text(opening)
 
-    def with_fix(self, fix: Fix) -> str:
+    def reply_with_fix(self, fix: Fix) -> str:
         if (source := self._public(fix.answer.thread_id)) is None:
             return ""
         opening = say("This looks like {thread}, where the answer was:", thread=self._reference(source))
         if source.kind in ("answer", "faq"):
             opening = say("The project's answer to this error is:")
-        closing = say("Does that solve it for you?")
-        return "\n\n".join([self._text(opening), *self._quotation(fix), self._text(closing)])
+        answer = fix.answer
+        body = answer.body if fix.own else around_summary(answer.body, fix.summary, _QUOTED_CHARS, _QUOTED_LINES)[0]
+        parts = [self._text(opening), quotes.quoted(body, self._text(phrases.WORDS["image"]), inert=True)]
+        if is_url(answer.url or ""):
+            parts.append(quotes.link(self._text(say("The whole answer")), answer.url, inert=True))
+        return "\n\n".join([*parts, self._text(say("Does that solve it for you?"))])
 
-    def with_change(self, fixed: Thread) -> str:
+    def reply_with_change(self, fixed: Thread) -> str:
         if self._public(fixed.id) is None:
             return ""
         link = quotes.link(self._text(phrases.WORDS["fix"]), fixed.fix_url, inert=True)
@@ -109,8 +111,8 @@ class _Reply:
         )
         return f"{self._text(opening)} {self._text(say('Does that solve it for you?'))}"
 
-    def about_problem(self, problem: Problem) -> str:
-        others = (self._public(each) for each in problem.threads if each != self._issue.id)
+    def reply_about_problem(self, problem: Problem) -> str:
+        others = (self._public(each) for each in problem.threads if each != self.thread.id)
         named = [self._reference(each) for each in islice(filter(None, others), _THREADS_NAMED)]
         if not named:
             return ""
@@ -118,27 +120,17 @@ class _Reply:
 
 
 @dataclass(frozen=True)
-class _Issue:
-    row: int
-    thread: Thread
-    reply: _Reply
+class _Decision:
+    """A maintainer's verdict as it is stored. It has only ids, so it keeps no text of a thread that is removed."""
+
+    id: str
+    kind: ItemKind
+    other: str | None
+    verdict: Verdict
 
 
-@dataclass(frozen=True)
-class _Match:
-    row: int
-    thread: Thread
-    chance: float  # that it is the same problem
-    comparison: Comparison
-
-
-Ranked = tuple[float, TriageItem]  # with its worth
-
-
-def _knows_of(issue: Thread, other: Thread) -> bool:
-    """Whether its reporter wrote the other thread too, or names it."""
-    is_named = other.number is not None and re.search(rf"(?:#|/issues/){re.escape(str(other.number))}\b", issue.body)
-    return bool(is_named or (issue.author and issue.author == other.author))
+def _decisions(store: Store) -> list[_Decision]:
+    return [_Decision(**values) for values in store.records(_VERDICTS).values()]
 
 
 class Triage:
@@ -146,19 +138,19 @@ class Triage:
 
     def __init__(self, survey: Survey, language: Language | None) -> None:
         self._survey, self._threads, self._language = survey, survey.threads, language
-        self._decisions = {id_hash(each.id): each for each in decisions(survey.store)}
+        self._decisions = {id_hash(each.id): each for each in _decisions(survey.store)}
         self._open = set(survey.rows[np.isin(survey.index.keys[survey.rows], survey.store.open_keys())].tolist())
 
     def _issue(self, row: int) -> _Issue | None:
-        """None for one that was removed since the build."""
+        """None if the thread was removed since the build."""
         thread = self._threads.at(row)
-        return _Issue(row, thread, _Reply(self._survey, thread, self._language)) if thread else None
+        return _Issue(self._survey, row, thread, self._language) if thread else None
 
-    def _decision(self, row: int) -> Decision | None:
+    def _decision(self, row: int) -> _Decision | None:
         return self._decisions.get(int(self._survey.index.names[row]))
 
     def _ranked(self, issue: _Issue, kind: ItemKind, confidence: float, error: str, **fields: Any) -> Ranked:
-        """Being right counts most, then how many issues it concerns, and that someone still waits for it."""
+        """An item and its worth. Being right counts most, then how recent the issue is and how many it concerns."""
         thread, decision = issue.thread, self._decision(issue.row)
         if other := fields.get("other"):
             fields |= {"other": other.id, "other_title": one_line(title_of(other), ERROR_CHARS), "other_url": other.url}
@@ -177,54 +169,26 @@ class Triage:
         return confidence * (0.8 + 0.2 * recency) * (1 + 0.05 * reach), item
 
     def _own_answer(self, row: int) -> Ranked | None:
-        """Where the project has written an answer to the issue's very error."""
+        """The item for an issue to whose very error the project has written an answer."""
         indexed = self._threads.indexed
         answers = self._survey.own_answers(self._survey.signatures.get(row), [row])
         fitting = [each for each in answers if not is_for_another(indexed(row).setup, indexed(each).setup)]
-        if not fitting or (issue := self._issue(row)) is None:
+        fix = next(iter(written_fixes(self._survey, fitting)), None)
+        if fix is None or (issue := self._issue(row)) is None:
             return None
-        for fix in written_fixes(self._survey, fitting)[:1]:
-            return self._ranked(
-                issue,
-                "fix",
-                fix.confidence,
-                written_error(self._survey, row),
-                other=self._threads.visible(fix.answer.thread_id),
-                threads=fix.threads,
-                fix=fix,
-                evidence=(say("The project has written an answer to this error."),),
-                reply=issue.reply.with_fix(fix),
-            )
-        return None
+        return self._ranked(
+            issue,
+            "fix",
+            fix.confidence,
+            written_error(self._survey, row),
+            other=self._threads.visible(fix.answer.thread_id),
+            threads=fix.threads,
+            fix=fix,
+            evidence=(say("The project has written an answer to this error."),),
+            reply=issue.reply_with_fix(fix),
+        )
 
-    def _matches(self, issue: _Issue, neighbours: Sequence[Neighbour]) -> Iterator[_Match]:
-        """Those that may be the issue's problem, and that would be news to its reporter."""
-        ours = self._threads.indexed(issue.row)
-        for each in neighbours:
-            is_other_error = each.comparison.differences and each.comparison.likeness > _ALIGNED
-            if each.chance < _LEAST_SAME or is_other_error or (thread := self._threads.at(each.row)) is None:
-                continue
-            is_known = each.chance < _POSTED_TWICE and _knows_of(issue.thread, thread)
-            fit = compare(ours.setup, self._threads.indexed(each.row).setup)
-            chance = each.chance * _DIFFERS ** (fit.other_architecture + fit.other_system)
-            have_errors = self._survey.briefs[issue.row].errors and self._survey.briefs[each.row].errors
-            is_unlike = have_errors and each.comparison.likeness < _ALIGNED
-            chance *= _DIFFERS if each.comparison.differences or is_unlike else 1
-            if chance >= _LEAST_SAME and not is_known and not self._survey.is_umbrella(each.row):
-                yield _Match(each.row, thread, chance, each.comparison)
-
-    def _evidence(self, issue: _Issue, match: _Match) -> list[str]:
-        ours, theirs = self._threads.indexed(issue.row), self._threads.indexed(match.row)
-        reasons = [say("They are {chance:.0%} likely to be one problem.", chance=min(match.chance, 0.99))]
-        if match.comparison.is_same:
-            reasons.append(say("Both report the same error."))
-        if cards := [name for name in ours.setup.architectures if name in theirs.setup.architectures]:
-            reasons.append(say("Both are on {cards}.", cards=", ".join(cards)))
-        if id_hash(match.thread.id) in ours.cited or id_hash(issue.thread.id) in theirs.cited:
-            reasons.append(say("A comment already links them."))
-        return [*reasons, *phrases.cautions(match.comparison.differences, None)]
-
-    def _duplicates(self, issue: _Issue, matches: Sequence[_Match], error: str) -> Iterator[Ranked]:
+    def _duplicates(self, issue: _Issue, matches: Sequence[Match], error: str) -> Iterator[Ranked]:
         """Of two open issues, the later repeats the earlier."""
         both_open = [match for match in matches if match.row in self._open]
         for match in both_open:
@@ -236,12 +200,12 @@ class Triage:
                     error,
                     other=match.thread,
                     threads=tuple(each.thread.id for each in both_open),
-                    evidence=tuple(self._evidence(issue, match)),
-                    reply=issue.reply.to_duplicate(match.thread),
+                    evidence=match.evidence,
+                    reply=issue.reply_as_duplicate(match.thread),
                 )
 
-    def _fixes(self, issue: _Issue, matches: Sequence[_Match], error: str) -> Iterator[Ranked]:
-        """The answer of a thread that is likely to be the same problem. That of an open one must have worked."""
+    def _fixes(self, issue: _Issue, matches: Sequence[Match], error: str) -> Iterator[Ranked]:
+        """An item for each match that has an answer. If the match is still open, its answer must have worked."""
         ours = self._threads.indexed(issue.row)
         share = 0.8 if max(merits_of(ours), default=0) >= _HAS_OWN_ANSWER else 1.0
         for match in matches:
@@ -264,17 +228,17 @@ class Triage:
                 other=match.thread,
                 threads=tuple(dict.fromkeys([match.thread.id, *fix.threads])),
                 fix=replace(fix, confidence=round(confidence, 3), version_note=note),
-                evidence=(*self._evidence(issue, match), fix.answer.evidence, *phrases.cautions((), note)),
-                reply=issue.reply.with_fix(fix),
+                evidence=(*match.evidence, fix.answer.evidence, *phrases.cautions((), note)),
+                reply=issue.reply_with_fix(fix),
             )
 
-    def _was_fixed_before(self, issue: _Issue, match: _Match, fix: Fix) -> bool:
+    def _was_fixed_before(self, issue: _Issue, match: Match, fix: Fix) -> bool:
         opened, fixed = issue.thread.created_at, fix.answer.created_at
         is_fixed = self._threads.indexed(match.row).own["resolution"] == "fixed"
         return bool(is_fixed and not fix.own and opened and fixed and fixed < opened)
 
-    def _fixed_since(self, issue: _Issue, matches: Sequence[_Match], error: str) -> Iterator[Ranked]:
-        """A pull request or commit closed its match after the issue was opened, so the reporter cannot have had it."""
+    def _fixed_since(self, issue: _Issue, matches: Sequence[Match], error: str) -> Iterator[Ranked]:
+        """An item for each match that a change to the code closed after the issue was opened."""
         for match in matches:
             fixed, opened = match.thread, issue.thread.created_at
             is_later = fixed.state == "closed" and fixed.closed_at and opened and fixed.closed_at > opened
@@ -286,22 +250,22 @@ class Triage:
                     error,
                     other=fixed,
                     threads=(fixed.id,),
-                    evidence=(*self._evidence(issue, match), say("It was fixed after this one was opened.")),
-                    reply=issue.reply.with_change(fixed),
+                    evidence=(*match.evidence, say("It was fixed after this one was opened.")),
+                    reply=issue.reply_with_change(fixed),
                 )
 
     def _searched(self, row: int, neighbours: Neighbours) -> Ranked | None:
+        """The most worthwhile item that an issue's matches give."""
         if self._survey.is_umbrella(row) or (issue := self._issue(row)) is None:
             return None
-        error, closest = neighbours.compare(row, issue.thread)
-        matches = list(self._matches(issue, closest))
+        error, matches = neighbours.matches(row, issue.thread)
         ways = self._duplicates, self._fixes, self._fixed_since
         found = [each for way in ways for each in way(issue, matches, error)]
         likely = [(worth, item) for worth, item in found if item.confidence >= _LEAST_CONFIDENCE]
         return max(likely, key=lambda each: each[0], default=None)
 
     def _of_issues(self, decided: bool, wanted: int | None) -> dict[int, Ranked]:
-        """An issue with a verdict makes room for another to be searched for."""
+        """The items about single issues, by row. An issue with a verdict makes room for another to be searched for."""
         survey, corrected = self._survey, set(self._threads.corrected)
         rows = [row for row in survey.newest_first(self._open) if survey.index.keys[row] not in corrected]
         rows = [row for row in rows if row == wanted or self._is_judged(row) == decided][:MAX_OPEN_ISSUES]
@@ -318,7 +282,7 @@ class Triage:
         return decision is not None and decision.kind != "unanswered"
 
     def _unanswered(self, group: Group, problem: Problem, taken: Container[int]) -> Ranked | None:
-        """It stands under the issue that has its verdict, else its oldest open one, else its newest report."""
+        """A problem's item stands under the issue that has its verdict, else its oldest open one, else its newest."""
         weight = self._survey.weight(group)
         free = [row for row in group.rows if row not in taken and not self._is_judged(row)]
         signatures, error = self._survey.signatures, group.signature
@@ -342,7 +306,7 @@ class Triage:
             threads=tuple(each for each in problem.threads if each != issue.thread.id),
             fix=next(iter(problem.fixes), None),
             evidence=(count, problem.doubt or say("None of them has an answer.")),
-            reply=issue.reply.about_problem(problem),
+            reply=issue.reply_about_problem(problem),
         )
         return confidence * (1 + 0.05 * log2(problem.count)), item
 
@@ -350,7 +314,42 @@ class Triage:
         """The most worthwhile first. The issue with the id `wanted` is looked at in any case."""
         of_issues = self._of_issues(decided, self._survey.index.row_of_name(id_hash(wanted)))
         ranked = list(of_issues.values())
-        for group, problem in islice(problems(self._survey, unanswered=True, least=_MUCH_HIT), _PROBLEMS_READ):
+        for group, problem in islice(problems(self._survey, unanswered=True, least=_LEAST_REPORTS), _PROBLEMS_READ):
             ranked += filter(None, [self._unanswered(group, problem, of_issues)])
         ranked.sort(key=lambda each: (-round(each[0], 4), each[1].id))
         return [item for _, item in ranked if item.id == wanted or bool(item.verdict) == decided]
+
+
+def remember_verdict(store: Store, item: TriageItem, verdict: Verdict) -> None:
+    if verdict not in get_args(Verdict):
+        raise InputError(say("A verdict is 'accepted' or 'rejected', not {verdict!r}.", verdict=verdict))
+    store.set_record(_VERDICTS, item.id, asdict(_Decision(item.id, item.kind, item.other, verdict)))
+
+
+def forget_verdict(store: Store, thread_id: str) -> None:
+    store.set_record(_VERDICTS, thread_id, None)
+
+
+def judged_pairs(store: Store) -> Iterator[tuple[Thread, tuple[str, ...], tuple[str, ...]]]:
+    """The verdicts as tasks for tuning: the later thread of each pair, its right matches and its wrong ones.
+
+    A rejected fix teaches nothing, since the two threads may be one problem all the same.
+    """
+    for each in _decisions(store):
+        pair = [thread for thread in (store.get(each.other or ""), store.get(each.id)) if thread]
+        if len(pair) < 2 or pair[0].kind == "answer" or (each.kind, each.verdict) == ("fix", "rejected"):
+            continue
+        earlier, later = pair
+        if earlier.created_at and later.created_at and earlier.created_at > later.created_at:
+            earlier, later = later, earlier
+        yield (later, (earlier.id,), ()) if each.verdict == "accepted" else (later, (), (earlier.id,))
+
+
+def count_verdicts(store: Store, repos: Sequence[str]) -> dict[str, dict[str, int]]:
+    names = {to_repo(repo).lower() for repo in repos}
+    found = {kind: dict.fromkeys(get_args(Verdict), 0) for kind in get_args(ItemKind)}
+    for each in _decisions(store):
+        thread = store.get(each.id) if names else None
+        if not names or ((thread.repo if thread else repo_of(each.id)) or "").lower() in names:
+            found[each.kind][each.verdict] += 1
+    return found

@@ -23,11 +23,11 @@ from kb.threads import PAGE_KINDS, Correction, Thread
 log = logging.getLogger(__name__)
 
 _ERROR_CHARS, _SETUP_CHARS = 1_000, 300
-_THREADS_ASKED = 20  # whether a repository is private
+_THREADS_ASKED = 20  # a repository is taken for private if so many of its latest threads are
 
 
 def _error_line(error: str) -> str:
-    """A pasted log stands for its error."""
+    """The error on one line. Of a pasted log, only the error in it is kept."""
     if not isinstance(error, str) or not one_line(error):
         raise InputError(say("The error is empty; give the line that users see."))
     if len(error) > MAX_QUERY_CHARS:
@@ -54,7 +54,7 @@ def _setup_text(setup: str | None) -> str:
 
 
 def _held_repo(store: Store, repo: str | None) -> str | None:
-    """As the home spells it. An answer for a mistyped repository would reach nobody."""
+    """The repository's name as the home spells it. An answer for a mistyped repository would reach nobody."""
     if not repo:
         return None
     name, held = to_repo(repo), [each for each in store.counts() if each]
@@ -96,7 +96,7 @@ def answer_error(home: Home, store: Store, thread: Thread, text: str) -> None:
 def undo(store: Store, thread: Thread, number: bool | int) -> None:
     """Go back to that number of the history. `True` goes one step further back each time, in the end to none."""
     if number is True and thread.correction:
-        store.step_back(thread.id)
+        corrections.step_back(store, thread.id)
     else:
         corrections.undo(store, thread.id, int(number))
 
@@ -127,7 +127,7 @@ def written_answers(store: Store, repos: list[str]) -> list[WrittenAnswer]:
 
 
 def answer_history(store: Store, ref: str, thread: Thread | None) -> list[WrittenAnswer]:
-    """`thread` is None for one that was removed."""
+    """The earlier answers of `ref`, the latest first. `thread` is None if it was removed."""
     thread_id = thread.id if thread else to_id(ref)
     earlier = corrections.history(store, thread_id)
     if thread is None and not earlier:

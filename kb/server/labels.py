@@ -4,7 +4,8 @@ import json
 
 from kb.display.phrases import WORDS
 from kb.language import in_language, say
-from kb.problems import faq, wording
+from kb.problems import faq
+from kb.problems.problem import KINDS, VERDICTS
 from kb.server.guard import READ_ONLY
 
 LABELS = {
@@ -35,14 +36,14 @@ LABELS = {
     "peak": say("peak: {number}", number="{}"),
     "triage": say("Triage"),
     "allKinds": say("All kinds"),
-    "duplicate": wording.KINDS["duplicate"],
-    "knownFix": wording.KINDS["fix"],
-    "needsAnswer": wording.KINDS["unanswered"],
+    "duplicate": KINDS["duplicate"],
+    "knownFix": KINDS["fix"],
+    "needsAnswer": KINDS["unanswered"],
     "decided": say("Only those with a verdict"),
     "accept": say("Accept"),
     "reject": say("Reject"),
-    "accepted": wording.VERDICTS["accepted"],
-    "rejected": wording.VERDICTS["rejected"],
+    "accepted": VERDICTS["accepted"],
+    "rejected": VERDICTS["rejected"],
     "reply": say("A reply to paste"),
     "keys": say("Keys: a accepts, r rejects, u undoes, c copies the reply, j and k move. The tracker is not changed."),
     "answers": say("Our answers"),

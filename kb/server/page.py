@@ -23,8 +23,8 @@ from kb.hits import Hits
 from kb.ids import host_of
 from kb.language import Language, in_language, say
 from kb.printable import one_line, printable
-from kb.problems import faq, wording
-from kb.problems.problem import Problem, TriageItem, WrittenAnswer
+from kb.problems import faq
+from kb.problems.problem import KINDS, NOTHING_TO_TRIAGE, Problem, TriageItem, WrittenAnswer, tally
 from kb.results import Answer, Hit, Note, ResolvedThread
 from kb.server import sharing
 from kb.server.guard import Access
@@ -263,7 +263,7 @@ class Views:
         return item.to_dict() | {
             "title": one_line(item.title or item.id),
             "other_title": one_line(item.other_title or item.other or ""),
-            "heading": self._text(wording.KINDS[item.kind]),
+            "heading": self._text(KINDS[item.kind]),
             "day": _day(item.created_at),
             "evidence": self._texts(item.evidence),
             "fix": item.fix and self._fix(Entry(item.fix, None)),
@@ -271,13 +271,13 @@ class Views:
         }
 
     def tally(self, repos: Sequence[str]) -> list[str]:
-        return self._texts(wording.tally(self.base.verdict_counts(repos)))
+        return self._texts(tally(self.base.verdict_counts(repos)))
 
     def triage(self, asked: Triage) -> Json:
         items = self.base.triage(**asked.for_library())
-        notes: list[str] = [say("No item has a verdict yet.") if asked.decided else wording.NOTHING_TO_TRIAGE]
+        notes: list[str] = [say("No item has a verdict yet.") if asked.decided else NOTHING_TO_TRIAGE]
         notes += self._filters(asked.repos)
-        notes += [say("Only one kind was looked at: {kind}.", kind=wording.KINDS[asked.kind])] if asked.kind else []
+        notes += [say("Only one kind was looked at: {kind}.", kind=KINDS[asked.kind])] if asked.kind else []
         drawn = {"items": [self._item(each) for each in items], "tally": self.tally(asked.repos)}
         return self._list([] if items else notes) | drawn
 
