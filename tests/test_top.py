@@ -166,9 +166,7 @@ def test_a_long_chain_of_duplicates_reads_each_thread_once(tmp_path, monkeypatch
     chain = [Thread(id=f"acme/app#{n}", title=f"Flicker {n}", duplicate_of=f"acme/app#{n - 1}") for n in range(1, 101)]
     with KnowledgeBase.open(make_home(tmp_path, chain)) as base:
         loaded = []
-        monkeypatch.setattr(
-            "kb.store.store._whole", lambda db, key, whole=store._whole: loaded.append(key) or whole(db, key)
-        )
+        monkeypatch.setattr("kb.store.store.load", lambda db, key, load=store.load: loaded.append(key) or load(db, key))
         assert [problem.count for problem in base.top(unanswered=True)] == [100]
     assert len(loaded) == len(chain)
 
