@@ -6,7 +6,7 @@ from answer_threads import SITE, thread
 from kb import KbError
 from kb.answers import resolve
 from kb.answers.model import Model, load_arrays
-from kb.evaluation.scores import score_answers
+from kb.evaluation.scores import score_picks
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -18,16 +18,18 @@ def task(number, *comments):
 
 def test_scores_count_a_borrowed_answer_as_none(base):
     base.add([thread(("helper", "Use `--safe`."), ("asker", "That worked")), thread(("helper", "See #1"), number=2)])
-    scores = score_answers(base.get, [task(1, 1), task(1, 2), task(1), task(2), task(2, 1)])
-    assert [result.right for result in scores.results] == [True, False, False, True, False]
-    assert (scores.accuracy, scores.false_answer_rate, len(scores.misses)) == (pytest.approx(0.4), 0.5, 3)
-    assert score_answers(base.get, [task(1, 1)]).false_answer_rate is None
+    tasks = [task(1, 1), task(1, 2), task(1), task(2), task(2, 1)]
+    scores = score_picks(base.get, tasks)
+    assert [miss["expected"] for miss in scores.misses] == [tasks[at]["answers"] for at in (1, 2, 4)]
+    figures = {name: each.value for name, each in scores.figures.items()}
+    assert figures == {"right": pytest.approx(0.4), "given an answer when there is none": 0.5}
+    assert list(score_picks(base.get, [task(1, 1)]).figures) == ["right"]
 
 
-@pytest.mark.parametrize("tasks", [[], [{"id": "acme/widget#1"}], [task(9)]])
+@pytest.mark.parametrize("tasks", [[{"id": "acme/widget#1"}], [task(9)]])
 def test_unusable_tasks_are_refused(base, tasks):
     with pytest.raises(KbError):
-        score_answers(base.get, tasks)
+        score_picks(base.get, tasks)
 
 
 @pytest.mark.slow

@@ -1,4 +1,7 @@
-"""Telling a home's owner when `kb tune` has enough to learn from."""
+"""Telling a home's owner when `kb tune` has enough to learn from.
+
+Every build asks this, so it stands apart from tuning.py, which imports the whole search.
+"""
 
 from importlib.util import find_spec
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_ENDING_CHARS = 600
+_ENDING_CHARS = 600  # of a report's own answer, which is shown to whoever judges its fixes
 _PLACE_DIGITS = 3  # a longer number is a comment's id
 
 
@@ -54,8 +54,8 @@ class Replayed:
     fixes: tuple[Fix, ...]
     for_error: tuple[Fix, ...] | None  # for its error line alone, if it has one
     shortlist: tuple[Fix, ...]
-    has_match: bool  # some thread is at least related, without which the bot needs a judge
-    chosen: tuple[Fix, ...] | None = None  # by a judge, if one gave a verdict
+    has_match: bool  # whether some thread is at least related; if none is, the bot speaks only with a judge
+    chosen: tuple[Fix, ...] | None = None  # what a judge chose, if one gave a verdict
 
     @property
     def judged_fixes(self) -> tuple[Fix, ...]:
@@ -78,7 +78,7 @@ def _name(fix: Fix) -> str:
 
 
 def read_label_table(path: Path) -> list[dict[str, Any]]:
-    """The project's own labels. The first line is what all addresses begin with."""
+    """Read the .tsv form of replay tasks, whose first line is what all of its addresses begin with."""
     with file_errors(path):
         start, *lines = path.read_text(encoding="utf-8-sig", errors="replace").strip().splitlines() or [""]
     rows = []
@@ -91,7 +91,7 @@ def read_label_table(path: Path) -> list[dict[str, Any]]:
 
 
 def _as_held(url: str, base: "KnowledgeBase") -> str:
-    """Labels that were made on an archive name a comment by its place in the thread, as in `#comment-3`."""
+    """A labelled comment's URL in this home. Labels made on an archive name its place instead, as in `#comment-3`."""
     address, _, anchor = url.partition("#")
     place = anchor.rpartition("comment-")[2]
     if not (place.isdecimal() and len(place) <= _PLACE_DIGITS):
@@ -102,7 +102,7 @@ def _as_held(url: str, base: "KnowledgeBase") -> str:
 
 
 def read_fix_tasks(path: Path, base: "KnowledgeBase") -> list[FixTask]:
-    """Reports that the home lacks are left out, since a sync may have covered only some years."""
+    """The tasks of a file. Reports that the home lacks are left out, since a sync may have covered only some years."""
     tasks: dict[str, FixTask] = {}
     missing, as_held = [], cache(lambda url: _as_held(url, base))
     for number, row in enumerate(read_label_table(path) if path.suffix == ".tsv" else read_rows(path), 1):
@@ -162,7 +162,7 @@ def latest(tasks: Sequence[FixTask], count: int | None) -> list[FixTask]:
 
 
 def replay(base: "KnowledgeBase", tasks: Sequence[FixTask], progress: Progress) -> list[Replayed]:
-    """Each is a plain search of the home as it stood, so it has no signal that a user's search lacks."""
+    """Search for each report in the home as it stood, with no signal that a user's search lacks."""
     by_id = {task.report.id: task for task in tasks}
     reports: list[Thread] = [task.report for task in tasks]
     results = []
@@ -176,6 +176,7 @@ def replay(base: "KnowledgeBase", tasks: Sequence[FixTask], progress: Progress) 
 
 
 def _key(messages: Messages) -> str:
+    """A hash that ties a reply in a file to the request that it answered."""
     return hashlib.sha256(json.dumps(messages).encode()).hexdigest()[:12]
 
 
@@ -210,6 +211,7 @@ def replies_in(path: Path) -> Callable[[FixTask, Sequence[Fix]], tuple[Fix, ...]
 def with_verdicts(
     results: Sequence[Replayed], choose: Callable[[FixTask, Sequence[Fix]], tuple[Fix, ...]], progress: Progress
 ) -> list[Replayed]:
+    """The results with the judge's choices. One on which the judge fails stays as it was."""
     judged, failures = [], set()
     for done, result in enumerate(results, 1):
         try:

@@ -28,7 +28,7 @@ def week_of(time: datetime) -> datetime:
 
 
 def _events(thread: Thread) -> list[datetime]:
-    """When it changed. A comment without a date was there at the latest when the thread was last updated."""
+    """The times at which a thread changed. A comment without a date counts as of the thread's last update."""
     times = [thread.created_at, thread.closed_at, *(each.created_at or thread.updated_at for each in thread.comments)]
     return [time for time in times if time]
 
@@ -66,7 +66,7 @@ def weeks(
     """
     dated = [thread for thread in threads if thread.created_at]
     times = ((time, at) for at, thread in enumerate(dated) for time in (*_events(thread), _corrected_at(thread)))
-    events = sorted(((time, at) for time, at in times if time), reverse=True)
+    events = sorted(((time, at) for time, at in times if time), reverse=True)  # The earliest is popped first.
     opened = sorted((report.created_at, at) for at, report in enumerate(reports) if report.created_at)
     for week, its in groupby(opened, lambda each: start_of(each[0])):
         changed: dict[int, None] = {}
@@ -110,7 +110,7 @@ def replayed(
 ) -> Iterator[tuple[Thread, "KnowledgeBase"]]:
     """Each dated report, oldest first, with a scratch copy of `base` as that stood when the report's week began.
 
-    For the bot it is as it stood at the report's very moment, and has the pages and FAQ entries that bear no date.
+    With `for_bot`, the copy is as it stood at the report's very moment, and also has the undated pages and FAQ entries.
     """
     manifest = Manifest.load(base.home)
     has_vectors = bool(manifest and manifest.vectors)

@@ -11,23 +11,21 @@ from kb.evaluation.tasks import SearchTask, search_tasks
 from kb.hits import Hits
 from kb.ids import to_id
 from kb.language import say
-from kb.ranking.request import Request
-from kb.results import Answer, Progress, ResolvedThread, no_progress
+from kb.results import Answer, Progress, ResolvedThread
 from kb.threads import Thread
 
 _Z = 1.96  # intervals are 95%
-DIFFERENT, SAME = 0, 2  # a pair's labels; between them: the same symptom, but perhaps another cause
+DIFFERENT, SAME = 0, 2  # A pair's label. 1 stands for the same symptom, but perhaps another cause.
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure with its interval."""
+
     value: float
     low: float
     high: float
-    count: int = 0  # the number of tasks that it is a share or a mean of
-
-    def __str__(self) -> str:
-        return f"{self.value:.3f} ({self.low:.2f} to {self.high:.2f})"
+    count: int  # the number of tasks that it is a share or a mean of
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Scores:
 
 
 def share(outcomes: Sequence[bool]) -> Estimate:
-    """With Wilson's interval, which holds near 0 and 1 too."""
+    """The share that is true, with Wilson's interval, which holds near 0 and 1 too."""
     count, value = len(outcomes), statistics.fmean(outcomes)
     centre = (value + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
     reach = _Z * math.sqrt(value * (1 - value) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
@@ -51,7 +49,7 @@ def mean(values: Sequence[float]) -> Estimate:
 
 
 def shares(outcomes: Mapping[str, Sequence[bool]]) -> dict[str, Estimate]:
-    """Without those that have nothing to count."""
+    """The share of each kind of outcome that has anything to count."""
     return {name: share(values) for name, values in outcomes.items() if values}
 
 
@@ -66,7 +64,7 @@ class SearchResult:
 
     @property
     def rank(self) -> float:
-        """Of the first hit that is a relevant thread, or has one folded into it; infinite if there is none."""
+        """The rank of the first hit that is a relevant thread or has one folded into it, or else infinity."""
         wanted = {to_id(ref).lower() for ref in self.task.relevant}
         for rank, hit in enumerate(self.hits, 1):
             if wanted & {name.lower() for name in (hit.id, hit.url or "", *hit.duplicates)}:
@@ -78,18 +76,7 @@ class SearchResult:
         return bool(self.hits and self.hits[0].answer and self.hits[0].answer.url in self.task.answers)
 
 
-def run(
-    search: Callable[[Request], Hits], tasks: Sequence[SearchTask], progress: Progress = no_progress
-) -> list[SearchResult]:
-    results = []
-    for task in tasks:
-        results.append(SearchResult(task, search(task.request)))
-        progress(say("Searching"), len(results), len(tasks))
-    return results
-
-
-def figures(results: Sequence[SearchResult]) -> dict[str, Estimate]:
-    """Every figure that these tasks allow."""
+def _search_figures(results: Sequence[SearchResult]) -> dict[str, Estimate]:
     labelled = [result for result in results if result.task.relevant]
     confident = [result for result in labelled if result.hits and result.hits[0].confident]
     outcomes: dict[str, list[bool]] = {
@@ -102,55 +89,55 @@ def figures(results: Sequence[SearchResult]) -> dict[str, Estimate]:
     return {"MRR": mean([1 / result.rank for result in labelled]), **found} if labelled else found
 
 
-@dataclass(frozen=True)
-class AnswerResult:
-    """One task: what was picked, and which comments would have been right."""
-
-    id: str
-    picked: str | None
-    expected: tuple[str, ...]
-
-    @property
-    def right(self) -> bool:
-        return self.picked in self.expected if self.expected else self.picked is None
-
-
-@dataclass(frozen=True)
-class AnswerScores:
-    results: tuple[AnswerResult, ...]
-
-    @property
-    def misses(self) -> list[AnswerResult]:
-        return [result for result in self.results if not result.right]
-
-    @property
-    def accuracy(self) -> float:
-        return 1 - len(self.misses) / len(self.results)
-
-    @property
-    def false_answer_rate(self) -> float | None:
-        """The share of the threads labelled as having no answer that were given one; None if there are none."""
-        given = [not result.right for result in self.results if not result.expected]
-        return sum(given) / len(given) if given else None
+def _search_misses(results: Sequence[SearchResult]) -> list[dict[str, Any]]:
+    """The tasks whose match is not first, and those without a match that got a confident hit."""
+    return [
+        {
+            "id": result.task.id,
+            "query": result.task.request.text.strip().partition("\n")[0][:120],
+            "expected": list(result.task.relevant),
+            "rank": None if math.isinf(result.rank) else result.rank,
+            "got": f"{result.hits[0].id} {result.hits[0].title}" if result.hits else None,
+        }
+        for result in results
+        if (result.rank > 1 if result.task.relevant else any(hit.confident for hit in result.hits))
+    ]
 
 
-def score_answers(get: Callable[[str], ResolvedThread], tasks: Sequence[Mapping[str, Any]]) -> AnswerScores:
+def score_searches(search: Callable[..., Hits], rows: list[dict[str, Any]], progress: Progress) -> Scores:
+    """Score tasks that have a `text` and its `relevant` threads. `search` is `KnowledgeBase.search`."""
+    results = []
+    for done, task in enumerate(search_tasks(rows), 1):
+        asked = task.request
+        hits = search(asked.text, asked.k, before=asked.before, exclude=asked.exclude, resolved_only=False, live=False)
+        results.append(SearchResult(task, hits))
+        progress(say("Searching"), done, len(rows))
+    figures = _search_figures(results)
+    with_errors = [result for result in results if result.task.has_error]
+    if 0 < len(with_errors) < len(results):
+        for name, value in _search_figures(with_errors).items():
+            figures[say("with errors: {name}", name=name)] = value
+    return Scores(figures, _search_misses(results))
+
+
+def score_picks(get: Callable[[str], ResolvedThread], rows: list[dict[str, Any]]) -> Scores:
     """Score tasks that have a thread's `id` and the URLs of its `answers`. A borrowed answer counts as none."""
-    if not tasks:
-        raise InputError(say("There are no answer tasks to score; give at least one."))
-    return AnswerScores(tuple(_score(get, number, task) for number, task in enumerate(tasks, 1)))
-
-
-def _score(get: Callable[[str], ResolvedThread], number: int, task: Mapping[str, Any]) -> AnswerResult:
-    ref, expected = task.get("id"), task.get("answers")
-    if not isinstance(ref, str) or not isinstance(expected, list | tuple):
-        raise InputError(
-            say("Answer task {number} is incomplete; give it an `id` and a list of `answers`.", number=number)
-        )
-    thread = get(ref)
-    answer = thread.answer
-    picked = (answer.url or thread.id) if answer and answer.thread_id == thread.id else None
-    return AnswerResult(ref, picked, tuple(expected))
+    right, given_in_vain, misses = [], [], []
+    for number, row in enumerate(rows, 1):
+        ref, expected = row.get("id"), row.get("answers")
+        if not isinstance(ref, str) or not isinstance(expected, list):
+            raise InputError(
+                say("Answer task {number} is incomplete; give it an `id` and a list of `answers`.", number=number)
+            )
+        thread = get(ref)
+        answer = thread.answer
+        picked = (answer.url or thread.id) if answer and answer.thread_id == thread.id else None
+        right.append(picked in expected if expected else picked is None)
+        if not expected:
+            given_in_vain.append(picked is not None)
+        if not right[-1]:
+            misses.append({"id": ref, "expected": expected, "got": picked})
+    return Scores(shares({say("right"): right, say("given an answer when there is none"): given_in_vain}), misses)
 
 
 @dataclass(frozen=True)
@@ -159,7 +146,7 @@ class Pair:
 
     issue: Thread
     hit: Thread
-    same: int
+    same: int  # from DIFFERENT to SAME
     answer: str | None  # the URL of the comment that `helps` is about
     helps: bool | None
 
@@ -198,7 +185,7 @@ def read_pairs(rows: Sequence[Mapping[str, Any]], get: Callable[[str], Thread]) 
 
 
 def _helps(pair: Pair, offered: Decision) -> bool | None:
-    """None if the comment that it quotes has no label."""
+    """Whether the comment that the bot quotes helps, or None if that comment has no label."""
     if offered.answer is None or pair.same == DIFFERENT:
         return False
     return pair.helps if pair.answer and offered.answer.url == pair.answer else None
@@ -230,7 +217,7 @@ def _pair_misses(decided: Decided) -> list[dict[str, Any]]:
 def score_pairs(
     pairs: Sequence[Pair], decide: Callable[[Thread, Thread, bool], Decision], progress: Progress, *, judge: bool
 ) -> Scores:
-    """`decide` takes an issue, an earlier thread, and whether to ask the judge."""
+    """Score the bot's decisions. `decide` takes an issue, an earlier thread, and whether to ask the judge."""
     alone, judged = [], []
     for done, pair in enumerate(pairs, 1):
         alone.append((pair, decide(pair.issue, pair.hit, False)))
@@ -242,39 +229,3 @@ def score_pairs(
         found |= with_the_judge(_pair_figures(judged))
         found[say("the judge gave no verdict")] = share([decision.failed for _, decision in judged])
     return Scores(found, _pair_misses(judged or alone))
-
-
-def score_searches(search: Callable[..., Hits], rows: list[dict[str, Any]], progress: Progress) -> Scores:
-    """`search` is `KnowledgeBase.search`."""
-
-    def ask(request: Request) -> Hits:
-        options = {"before": request.before, "exclude": request.exclude, "resolved_only": request.resolved_only}
-        return search(request.text, request.k, live=False, **options)
-
-    results = run(ask, search_tasks(rows), progress)
-    found = figures(results)
-    with_errors = [result for result in results if result.task.has_error]
-    if 0 < len(with_errors) < len(results):
-        found |= {say("with errors: {name}", name=name): value for name, value in figures(with_errors).items()}
-    misses = [
-        {
-            "id": result.task.id,
-            "query": result.task.request.text.strip().partition("\n")[0][:120],
-            "expected": list(result.task.relevant),
-            "rank": None if math.isinf(result.rank) else result.rank,
-            "got": f"{result.hits[0].id} {result.hits[0].title}" if result.hits else None,
-        }
-        for result in results
-        if (result.rank > 1 if result.task.relevant else any(hit.confident for hit in result.hits))
-    ]
-    return Scores(found, misses)
-
-
-def score_picks(get: Callable[[str], ResolvedThread], rows: list[dict[str, Any]]) -> Scores:
-    scores = score_answers(get, rows)
-    found: dict[str, Estimate] = {say("right"): share([result.right for result in scores.results])}
-    if given := [not result.right for result in scores.results if not result.expected]:
-        found[say("given an answer when there is none")] = share(given)
-    return Scores(
-        found, [{"id": each.id, "expected": list(each.expected), "got": each.picked} for each in scores.misses]
-    )

@@ -1,4 +1,4 @@
-"""Labelled tasks, one JSON object a line."""
+"""Labelled search tasks: read from a file with one JSON object a line, or made from a home's duplicates."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,8 +15,8 @@ from kb.store import Store
 from kb.text.report import read_query
 from kb.threads import Thread, to_time
 
-DEPTH = 10  # hits asked for
-_LOG_LINES = 40  # before the error
+DEPTH = 10  # how many hits a task asks for
+_LINES_ABOVE, _LINES_FROM = 40, 10  # a log is cut to this many lines above its error, and from the error on
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,8 @@ def thread_task(thread: Thread, relevant: tuple[str, ...], wrong: tuple[str, ...
 def duplicate_tasks(store: Store) -> Iterator[SearchTask]:
     """Each thread that duplicates an earlier one, as a query for that one."""
     for thread in store.threads():
-        original = (target := duplicate_target(thread)) and store.get(target)
+        target = duplicate_target(thread)
+        original = store.get(target) if target else None
         if not original or original.id == thread.id:
             continue
         if thread.created_at and not (original.created_at and original.created_at < thread.created_at):
@@ -99,13 +100,15 @@ def duplicate_tasks(store: Store) -> Iterator[SearchTask]:
 def _log_around(text: str, error: str) -> str:
     """The code block that holds the error, or else the lines around it."""
     before, found, after = text.rpartition(error[:40])
-    above = before.rpartition("```")[2].split("\n")[1:][-_LOG_LINES:]
-    log = "\n".join(above) + "\n".join((found + after).partition("```")[0].split("\n")[:10])
-    return log.strip() if found and log.strip().count("\n") > 2 else ""
+    # The first line above is the rest of the opening fence, such as "python".
+    above = before.rpartition("```")[2].split("\n")[1:]
+    below = (found + after).partition("```")[0].split("\n")
+    log = ("\n".join(above[-_LINES_ABOVE:]) + "\n".join(below[:_LINES_FROM])).strip()
+    return log if found and log.count("\n") > 2 else ""
 
 
 def short_forms(task: SearchTask) -> dict[str, SearchTask]:
-    """The query as most people give it, where it has more than that: its title, its error line, or its log alone."""
+    """A whole report as most people would ask it: by its title, its error line or its log alone."""
     report = read_query(task.request.text)
     title, _, rest = task.request.text.strip().partition("\n")
     error = next(iter(report.errors_as_written), "")

@@ -34,13 +34,13 @@ from kb.ranking.searcher import Searcher
 from kb.results import Progress, Standing, Tuning
 from kb.store import Store
 
-SCORE_PENALTY = 3e-2  # on standardised features; chosen by leaving whole projects out
-CONFIDENCE_PENALTY = 1e-3
+# These pull the weights of standardised features towards their prior. They were chosen by leaving projects out.
+_SCORE_PENALTY, _CONFIDENCE_PENALTY = 3e-2, 1e-3
 _FORM_FREEDOM = 0.2  # how freely one form of query departs from the weights that all share
 _JUDGED_RANKS = 3  # the confidence learns from the hits that a bot could post
 UNKNOWN = -1
 
-# For refitting to one home.
+# The rest is for `kb tune`.
 MIN_GROUPS = 30  # fewer leave too little to test on
 _MAX_TASKS = 1_500
 _HELD_OUT_SHARE = 0.3
@@ -51,7 +51,7 @@ _SHORT_FORM_WEIGHT = _MISSING_MATCH_WEIGHT = 0.5
 
 @dataclass(frozen=True)
 class Example:
-    """A search, and for each of its candidates 1, 0 or UNKNOWN."""
+    """A search, with two labels for each of its candidates: 1, 0 or UNKNOWN."""
 
     evidence: Evidence
     same: Array  # it is the same problem
@@ -61,11 +61,14 @@ class Example:
 
     @classmethod
     def of(cls, task: SearchTask, evidence: Evidence, index: Index, store: Store) -> Self:
-        wanted = [id_hash(thread.id) for thread in map(store.get, task.relevant) if thread]
-        right = np.isin(index.names[evidence.rows], wanted) | np.isin(index.originals[evidence.rows], wanted)
-        # Labels name one thread. Another that has the very error is unjudged, not wrong; any other may be related.
+        def hashes(refs: Sequence[str]) -> list[int]:
+            return [id_hash(thread.id) for thread in map(store.get, refs) if thread]
+
+        names, originals, wanted = index.names[evidence.rows], index.originals[evidence.rows], hashes(task.relevant)
+        right, wrong = np.isin(names, wanted) | np.isin(originals, wanted), np.isin(names, hashes(task.wrong))
+        # A label names one thread, so another that has the very error is unjudged and not wrong. Where a person only
+        # rejected some threads, all the others are unjudged.
         is_unjudged = is_verbatim(evidence) | bool(task.wrong and not task.relevant)
-        wrong = np.isin(index.names[evidence.rows], [id_hash(each.id) for each in map(store.get, task.wrong) if each])
         same = np.where(right, 1, np.where(is_unjudged & ~wrong, UNKNOWN, 0))
         return cls(evidence, same, np.where(right, 1, UNKNOWN), task.group)
 
@@ -89,14 +92,14 @@ def _minimise(
 ) -> Array:
     """The weights near `prior`, and not under `least`, that minimise a loss on `values @ weights`.
 
-    One without `freedom` stays as it is.
+    `freedom` says how far each weight may move, compared with the others; 0 holds it at its prior.
     """
     need_full_install("scipy", say("Tuning"))
     from scipy.optimize import Bounds, minimize
 
     spread = values.std(axis=0)
     scale = np.divide(freedom, spread, out=freedom.astype(float), where=spread > 1e-6)
-    pull = penalty * (spread > 1e-6)  # not on a constant
+    pull = penalty * (spread > 1e-6)  # A constant feature, such as the bias, is not pulled.
     bounds = Bounds(np.divide(least - prior, scale, out=np.zeros(len(prior)), where=scale > 0), np.inf)
 
     def objective(change: Array) -> tuple[float, Array]:
@@ -108,7 +111,7 @@ def _minimise(
 
 
 def fit_score(
-    examples: Sequence[Example], prior: Array, penalty: float = SCORE_PENALTY, without: Sequence[str] = ()
+    examples: Sequence[Example], prior: Array, penalty: float = _SCORE_PENALTY, without: Sequence[str] = ()
 ) -> Array:
     """Maximise the share of a softmax over each query's candidates that falls on the right ones.
 
@@ -152,13 +155,14 @@ class Judged:
         return cls(*map(np.concatenate, zip(*rows, strict=True)))
 
     def log_loss(self, logits: Array, labels: Array) -> tuple[float, Array]:
-        """With its slope by each logit."""
+        """The weighted loss over the known labels, and its slope by each logit."""
         weights = self.weights * (labels != UNKNOWN)
         weights /= weights.sum()
         chances = logistic(logits)
         return weights @ (np.logaddexp(0, logits) - labels * logits), weights * (chances - labels)
 
-    def fit(self, labels: Array, prior: Array, penalty: float = CONFIDENCE_PENALTY) -> Array:
+    def fit(self, labels: Array, prior: Array, penalty: float = _CONFIDENCE_PENALTY) -> Array:
+        """A logistic regression of `labels` on the cues."""
         freedom = np.where(np.arange(len(CUES)) < len(SHARED_CUES), 1, _FORM_FREEDOM)
         least = np.full(len(CUES), -np.inf)
         return _minimise(lambda logits: self.log_loss(logits, labels), self.cues, prior, penalty, freedom, least)
@@ -177,6 +181,7 @@ def _examples(searcher: Searcher, store: Store, task: SearchTask) -> list[Exampl
 
 
 def _standing(examples: Sequence[Example], weights: Weights) -> Standing:
+    """The mean reciprocal rank of the right threads, and the loss of the confidence."""
     found = [each for each in examples if each.right.any()]
     ranks = [1 + int(each.right[np.argsort(-weights.scores(each.evidence))].argmax()) for each in found]
     mrr = statistics.fmean([1 / rank for rank in ranks], [each.weight for each in found])
@@ -184,7 +189,30 @@ def _standing(examples: Sequence[Example], weights: Weights) -> Standing:
     return Standing(round(mrr, 3), round(float(judged.log_loss(judged.cues @ weights.same, judged.same)[0]), 3))
 
 
+def _split(
+    searcher: Searcher, store: Store, tasks: Sequence[SearchTask], held: set[str], progress: Progress
+) -> tuple[list[Example], list[Example]]:
+    """The examples to fit on, and those of the `held` groups to test on."""
+    fitting: list[Example] = []
+    testing: list[Example] = []
+    for done, task in enumerate(tasks, 1):
+        (testing if task.group in held else fitting).extend(_examples(searcher, store, task))
+        progress(say("Searching"), done, len(tasks))
+    if not all(any(each.right.any() for each in part) for part in (fitting, testing)):
+        raise InputError(say("The tasks' relevant threads are not found in this home; import them first."))
+    return fitting, testing
+
+
+def _refitted(prior: Weights, examples: Sequence[Example], penalty: float) -> Weights:
+    score = fit_score(examples, prior.score, penalty)
+    judged = Judged.of(examples, prior._replace(score=score))
+    same = judged.fit(judged.same, prior.same, penalty / 10)
+    # Duplicate links do not say what is related, so that chance moves as the chance of the same problem does.
+    return Weights(score, same, related=prior.related + same - prior.same)
+
+
 def tune(searcher: Searcher, store: Store, tasks: Sequence[SearchTask], progress: Progress) -> Tuning:
+    """Refit the shipped weights to most of the tasks, and keep the result if it wins on the others."""
     chance = random.Random(0)
     tasks = chance.sample(tasks, min(len(tasks), _MAX_TASKS))
     groups = sorted({task.group for task in tasks if task.relevant})
@@ -198,22 +226,12 @@ def tune(searcher: Searcher, store: Store, tasks: Sequence[SearchTask], progress
             )
         )
     held = set(chance.sample(groups, round(_HELD_OUT_SHARE * len(groups))))
-    fitting: list[Example] = []
-    testing: list[Example] = []
-    for done, task in enumerate(tasks, 1):
-        (testing if task.group in held else fitting).extend(_examples(searcher, store, task))
-        progress(say("Searching"), done, len(tasks))
-    if not all(any(each.right.any() for each in part) for part in (fitting, testing)):
-        raise InputError(say("The tasks' relevant threads are not found in this home; import them first."))
+    fitting, testing = _split(searcher, store, tasks, held, progress)
     held_out = sum(task.group in held for task in tasks)
     found = searcher.find(tasks[0].request)
     model, encoder = (found.model, found.encoder) if found else (None, [])
     prior, penalty = shipped_weights(model is not None), _PRIOR_TASKS / (len(tasks) - held_out)
-    fitted = replace(prior, score=fit_score(fitting, prior.score, penalty))
-    judged = Judged.of(fitting, fitted)
-    same = judged.fit(judged.same, prior.same, penalty / 10)
-    # Duplicate links do not say what is related, so that chance moves as the chance of the same problem does.
-    values = replace(fitted, same=same, related=prior.related + same - prior.same).to_dict()
+    values = _refitted(prior, fitting, penalty).to_dict()
     current = load_weights(store, model, encoder, [])
     before, after = (_standing(testing, each) for each in (current, Weights.from_dict(values)))
     tuning = Tuning(len(tasks) - held_out, held_out, before, after)

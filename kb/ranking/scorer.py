@@ -1,11 +1,14 @@
-"""From evidence to a score and a confidence, with the weights that `scripts/fit/ranking.py` fits."""
+"""From a search's evidence to each candidate thread's score and confidence.
+
+The score is a weighted sum of features, and orders the candidates. The confidence is a logistic regression on cues,
+and grades them. `scripts/fit/ranking.py` fits the shipped weights of both, and `kb tune` a home's own.
+"""
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,12 +18,12 @@ from kb.ranking.evidence import FORMS, Evidence
 from kb.results import Note
 from kb.store import Store
 
-_SHORT_MASS = 6.0  # of a query that counts as half short: some fifteen words
-_SPECIFIC_MASS = 3.0  # of an error that has few causes
-_ELSEWHERE = 0.1  # what a match of a passage or a fix counts less than one of the report's start
-_LEAD = 8.0  # how fast a candidate falls behind the one that is closest in meaning
+_SHORT_MASS = 6.0  # A query of this mass, some fifteen words, counts as half short.
+_SPECIFIC_MASS = 3.0  # An error of this mass says enough to have only a few causes.
+_ELSEWHERE = 0.1  # A cosine with a thread's passage or fix counts this much less than one with its report's start.
+_LEAD = 8.0  # The higher this is, the faster a candidate falls behind the one that is closest in meaning.
 
-# The scorer's features, under the signal that `--explain` and the ablation name them by.
+# The score's features, grouped under the signals that `--explain` shows.
 SIGNALS = {
     "meaning": (
         "meaning",
@@ -58,7 +61,8 @@ SIGNALS = {
     "age": ("age", "age_if_short"),
 }
 FEATURES = tuple(name for names in SIGNALS.values() for name in names)
-# Every other feature is a likeness, and a fit may not count it against a thread: that would not carry to new projects.
+# Only these may get a negative weight. The others are likenesses, and a fit that counted one against a thread would
+# not carry over to new projects.
 EITHER_WAY = (
     "meaning_if_short",
     "other_language",
@@ -71,7 +75,8 @@ EITHER_WAY = (
     "age",
     "age_if_short",
 )
-# Few labels bear on these, so they are set and not fitted. A problem is met in proportion to its reports, hence the 1.
+# Few labels bear on these weights, so they are set and not fitted. The 1 makes a thread's odds proportional to the
+# number of times that its problem was reported.
 SET_WEIGHTS = {"copies": 1.0, "conflicts": -0.7, "version_fit": 0.5}
 
 # The confidence's features: how close a candidate is, and how far it stands out from the others.
@@ -103,16 +108,17 @@ _NAMES = {"score": FEATURES, "same": CUES, "related": CUES}
 
 SHIPPED = Path(__file__).with_name("weights.json")
 TUNED = "tuned"  # the store's records of `kb tune`, by `weights_name`
-_TOLERANCE = 0.01  # on a vector's component: more than rounding moves it, less than training does
+_TOLERANCE = 0.01  # Rounding moves a vector's component by less than this, and training by more.
 
 
 def _meaning(evidence: Evidence) -> Array:
+    """The query's cosine with each thread: with its report's start, or with another text that is clearly closer."""
     meaning, elsewhere = evidence.measures["meaning"], evidence.measures["meaning_elsewhere"]
     return np.asarray(np.where(elsewhere > _ELSEWHERE, np.maximum(meaning, elsewhere - _ELSEWHERE), meaning))
 
 
 def _version_fit(evidence: Evidence) -> Array:
-    """Versions choose among the threads that have the error, and never put another above them."""
+    """How well the versions agree. This only reorders the threads that have the query's error, if any has it."""
     fit, same = evidence.measures["version_fit"], evidence.measures["same_error"]
     return np.asarray((fit - fit[same > 0].min()) * same if same.any() else fit)
 
@@ -191,15 +197,10 @@ def cues(evidence: Evidence, scores: Array) -> Array:
     return np.hstack([shared, *(shared * (form == traits.form) for form in FORMS)])
 
 
-@dataclass(frozen=True)
-class Weights:
+class Weights(NamedTuple):
     score: Array  # one for each of FEATURES
     same: Array  # one for each of CUES: the log-odds that a candidate is the same problem
     related: Array  # likewise, that it is the same problem or has the same symptom
-
-    @classmethod
-    def zero(cls) -> Self:
-        return cls(**{part: np.zeros(len(names)) for part, names in _NAMES.items()})
 
     @staticmethod
     def can_read(values: Mapping[str, Any]) -> bool:
@@ -240,12 +241,12 @@ class Weights:
 
 
 def weights_name(model: str | None) -> str:
-    """`model` is None for a search by keywords only."""
+    """The name under which the store keeps tuned weights. `model` is None for a search by keywords only."""
     return model or "keywords"
 
 
 def fingerprint(probes: Array | None) -> list[float]:
-    """A few numbers that tell one encoder from another, under whatever name. None of them for keywords alone."""
+    """A few numbers that tell one encoder from another, under whatever name. Keywords alone have none."""
     return [] if probes is None else [round(float(value), 4) for value in probes[:4, :6].ravel()]
 
 
@@ -265,7 +266,7 @@ def shipped_weights(has_vectors: bool) -> Weights:
 
 
 def load_weights(store: Store, model: str | None, encoder: list[float], notes: list[Note]) -> Weights:
-    """The home's own if they fit, else the shipped ones. What a reader should know of them is added to `notes`."""
+    """The home's tuned weights if they suit this release and encoder, else the shipped ones. It may add to `notes`."""
     if tuned := store.record(TUNED, weights_name(model)):
         if Weights.can_read(tuned) and _is_for(tuned, encoder):
             return Weights.from_dict(tuned)

@@ -1,6 +1,6 @@
 """Measure how often a FAQ, once imported, gives the right answer first to each of its own questions.
 
-Usage: python -m scripts.bench.faq [--no-vectors] PAGE QUESTIONS [PAGE QUESTIONS...]
+    python -m scripts.bench.faq [--no-vectors] PAGE QUESTIONS [PAGE QUESTIONS...]
 
 QUESTIONS finds the questions without kb's reader: a CSS selector for an HTML page, and for any other a regular
 expression whose first group is the question. All pages go into one home. A search is right when its first hit has an

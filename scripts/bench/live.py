@@ -6,11 +6,10 @@
 `errors` asks whether an older Paddle report with the same error comes first. `fixes` counts only a shown comment that
 is labelled as the report's fix, lets one request in ten fail, and compares with a home that holds the whole tracker.
 Each query is a report; it and all later threads are hidden. The empty home has no model.
+The stand-in needs GitHub's own records, so DATA holds the archives in corpora/ and their tasks in tasks/.
 """
 
 import argparse
-import gzip
-import json
 import os
 import random
 import tempfile
@@ -23,6 +22,7 @@ from typing import Any
 from kb import Hits, KnowledgeBase
 from kb.live import vocabulary
 from kb.live.projects import known_packages
+from scripts.homes import read_rows
 from scripts.stand_ins.github import GitHub, Reply
 from scripts.stand_ins.github.model import seconds_of
 
@@ -31,11 +31,6 @@ FAILURES = (Reply(503, "Service Unavailable"), Reply(502, "<html>Bad Gateway</ht
 RENAMED = {"rocm/rocm": "ROCm/legacy-rocm-build"}
 
 Row = dict[str, Any]
-
-
-def rows_of(path: Path) -> list[Row]:
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as lines:
-        return list(map(json.loads, lines))
 
 
 @contextmanager
@@ -64,10 +59,10 @@ def search_live(github: GitHub, text: str, time: str, **options: Any) -> Hits:
 
 
 def same_errors(options: argparse.Namespace) -> None:
-    issues = [each for name in ("paddle", "rocm") for each in rows_of(options.data / "corpora" / f"{name}.jsonl.gz")]
+    issues = [each for name in ("paddle", "rocm") for each in read_rows(options.data / "corpora" / f"{name}.jsonl.gz")]
     results = []
     with stand_in(issues, token=options.token) as github:
-        for task in rows_of(options.data / "tasks" / "paddle-same-error.jsonl")[:: options.every]:
+        for task in read_rows(options.data / "tasks" / "paddle-same-error.jsonl")[:: options.every]:
             hits = search_live(github, task["text"], task["before"], resolved_only=False)
             relevant = {url.partition("github.com")[2] for url in task["relevant"]}
             right = [str(hit.url).removeprefix(github.url) in relevant for hit in hits]
@@ -90,13 +85,13 @@ def shows_a_fix(hits: Hits, fixes: set[tuple[str, str]]) -> bool:
 
 def shown_fixes(options: argparse.Namespace) -> None:
     corpus = options.data / "corpora" / f"{options.tracker}.jsonl.gz"
-    issues = {issue["html_url"]: issue for issue in rows_of(corpus)}
+    issues = {issue["html_url"]: issue for issue in read_rows(corpus)}
     comments = {
         comment["html_url"]: (str(issue["number"]), comment["created_at"])
         for issue in issues.values()
         for comment in issue["comment_data"]
     }
-    tasks = [task for task in rows_of(options.data / "tasks" / f"{options.tracker}-fixes.jsonl") if task["fixes"]]
+    tasks = [task for task in read_rows(options.data / "tasks" / f"{options.tracker}-fixes.jsonl") if task["fixes"]]
     chance, results = random.Random(0), []
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -2,43 +2,27 @@
 
     python -m scripts.fit.live_vocabulary EXPORTS [--without TRACKER] [--leave-out TASKS] [-o FOLDER]
 
-EXPORTS is a folder with a `kb export` file for each of the trackers below, as NAME.jsonl or NAME.jsonl.gz. The source
-of Python's library and of the installed packages below is read too, as text. A voice is one author, or one source file.
+It reads the trackers' threads, and also the source of Python's library and of the installed packages below, as text.
+A voice is one author, or one source file.
 Every word needs many voices. A pair of such words needs several, unless it stands in a message of that public code.
 """
 
-import argparse
-import gzip
-import json
 import os
 import re
 import signal
 import sys
 import sysconfig
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
+from kb import Thread
 from kb.live.projects import known_packages
 from kb.live.vocabulary import FOLDER, GAP, Vocabulary, library_in, name_parts, parts_of, spellings, stands_as_symbol
 from kb.text.normalise import fold, split_prefix
+from scripts.homes import TRACKERS, arguments, available, read_rows, threads_of
 
-TRACKERS = [
-    "ik-llama",
-    "mixed",
-    "onnxruntime",
-    "openeuler",
-    "paddle",
-    "payload",
-    "rocm",
-    "rust",
-    "therock",
-    "titanium",
-    "weex",
-    "xamarin",
-]
 PACKAGES = [
     "PIL",
     "anyio",
@@ -163,31 +147,19 @@ class Counts:
         return common
 
 
-def threads_in(path: Path) -> Iterator[dict[str, Any]]:
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as lines:
-        yield from map(json.loads, lines)
-
-
-def read_tracker(counts: Counts, name: str, path: Path, left_out: set[str]) -> None:
-    """Also takes threads in GitHub's own field names."""
-    for thread in threads_in(path):
-        url = thread.get("html_url") or thread.get("url") or ""
-        if thread.get("private") or url in left_out:
-            continue
-        project = "/".join(url.split("/")[3:5]) if "/issues/" in url else name
-        comments = thread.get("comment_data") or (
-            thread["comments"] if isinstance(thread.get("comments"), list) else []
-        )
-        for post in (thread, *comments):
-            voice = project, post.get("author") or (post.get("user") or {}).get("login") or name
-            body = post.get("body") or ""
+def read_tracker(counts: Counts, name: str, threads: Iterable[Thread]) -> None:
+    for thread in threads:
+        project = thread.repo if "/issues/" in thread.url else name
+        for post in (thread, *thread.comments):
+            voice, body = (project, post.author or name), post.body
             alarming = dict.fromkeys(line.strip() for line in body.splitlines() if _ALARM.search(line, 0, 300))
             for line in list(alarming)[-LINES_OF_A_POST:]:
                 counts.add_message(voice, split_prefix(fold(line[:300]))[0])
             counts.add(voice, "packages", (each.lower().replace("-", "_") for each in _INSTALLED.findall(body)))
-            if title := fold(post.get("title") or ""):
-                counts.add_message(voice, title)
-                counts.add(voice, "topics", spellings(parts_of(title)))
+        if title := fold(thread.title):
+            voice = project, thread.author or name
+            counts.add_message(voice, title)
+            counts.add(voice, "topics", spellings(parts_of(title)))
 
 
 def read_source(counts: Counts, name: str, folder: Path) -> None:
@@ -239,19 +211,16 @@ def fitted(counts: Counts) -> Vocabulary:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("exports", type=Path)
+    parser = arguments(__doc__)
     parser.add_argument("--without", action="append", default=[], metavar="TRACKER", help="to measure on it")
     parser.add_argument("--leave-out", action="append", default=[], type=Path, metavar="TASKS", help="their threads")
     parser.add_argument("-o", "--output", type=Path, default=FOLDER)
     options = parser.parse_args()
-    left_out = {task["id"] for path in options.leave_out for task in threads_in(path)}
-    counts, lacking = Counts(), []
-    for name in sorted(set(TRACKERS) - set(options.without)):
-        if path := next(options.exports.glob(f"{name}.jsonl*"), None):
-            read_tracker(counts, name, path, left_out)
-        else:
-            lacking.append(name)
+    left_out = {task["id"] for path in options.leave_out for task in read_rows(path)}
+    counts = Counts()
+    for name in available(options.exports, sorted(TRACKERS.keys() - {"swift-faq", *options.without})):
+        threads = threads_of(options.exports, name)
+        read_tracker(counts, name, [each for each in threads if not each.private and each.url not in left_out])
     read_source(counts, "python", Path(sysconfig.get_path("stdlib")))
     for message in (*map(os.strerror, range(1, 134)), *filter(None, map(signal.strsignal, range(1, 32)))):
         counts.add_public_message(("system", "system"), message)
@@ -259,9 +228,7 @@ def main() -> None:
         if (folder := Path(sysconfig.get_path("purelib"), name)).is_dir():
             read_source(counts, name, folder)
         else:
-            lacking.append(f"the package {name}")
-    if lacking:
-        print(f"Fitted without {', '.join(lacking)}.")
+            print(f"Lacking the package {name}.", file=sys.stderr)
     vocabulary = fitted(counts)
     vocabulary.save(options.output)
     print(", ".join(f"{len(entries):,} {kind}" for kind, entries in vars(vocabulary).items()))
