@@ -435,7 +435,7 @@ class KnowledgeBase:
     def remove(self, ref: str) -> int:
         """Take a thread or a repository out, and stop following it. Returns how many threads went."""
         from kb.indexing.build import drop_removed
-        from kb.sources.trackers.sync import unfollow
+        from kb.sources.trackers.places import unfollow
 
         with self.home.writing():
             was_followed = unfollow(self.home, self._store, ref)

@@ -20,7 +20,7 @@ from kb import Comment, Hit, Hits, KbError, Thread
 from kb.bot.comments import POSTS, respond
 from kb.bot.drafts import replay
 from kb.bot.events import Event
-from kb.sources.trackers.github.hosts import Client
+from kb.sources.trackers.github import Client
 from scripts.stand_ins.github import TOKEN, Reply
 from scripts.stand_ins.github.rest_side import event
 from scripts.stand_ins.github.scenes import ERROR, FIX, posts, report, settle, solved

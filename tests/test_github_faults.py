@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kb import KbError, KnowledgeBase
-from kb.sources.trackers.github.hosts import Host, Repo, find_token
+from kb.sources.trackers.client import Login
+from kb.sources.trackers.github import Host, Repo, find_token
 from scripts.stand_ins.github import TOKEN, GitHub, Reply
 
 pytest_plugins = ["github_fixtures"]
@@ -314,7 +315,7 @@ def test_which_token_a_host_gets(monkeypatch, environment, host, source):
     for setting in environment.split():
         name, _, value = setting.partition("=")
         monkeypatch.setenv(name, value or "secret")
-    assert find_token(Host.at(host)) == (source and ("secret", source))
+    assert find_token(Host.at(host)) == (source and Login("secret", source))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the stand-in for gh is a shell script")
@@ -323,7 +324,7 @@ def test_gh_is_asked_for_that_hosts_login_only(tmp_path, monkeypatch):
     (tmp_path / "gh").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("GITHUB_TOKEN", "for-github.com")
-    assert find_token(Host.at("git.example"))[0] == "auth token --hostname git.example"
+    assert find_token(Host.at("git.example")).token == "auth token --hostname git.example"
 
 
 @pytest.mark.parametrize(

@@ -299,7 +299,7 @@ def test_a_plain_sync_drops_what_was_deleted(base, github, repo, api, monkeypatc
     repo.fill(1)
     assert (base.sync().removed, numbers(base)) == (1, [1, 2, 4, 5, 6, 77])
     repo.threads[1].comments.pop()  # which moves no time
-    monkeypatch.setattr("kb.sources.trackers.mirror._CENSUS_INTERVAL", timedelta(days=-1))
+    monkeypatch.setattr("kb.sources.trackers.cursor._CENSUS_INTERVAL", timedelta(days=-1))
     base.sync()
     assert len(bodies(base, repo.threads[1])) == 1
 

@@ -10,6 +10,7 @@ from fronts import LIBGL, THREADS, here, kb
 
 from kb import KnowledgeBase, Thread
 from kb.live.visit import MAX_FAILURES, MAX_REQUESTS, RESULTS
+from kb.sources.trackers.client import Login
 from scripts.stand_ins.github import TOKEN, GitHub, Reply
 
 pytest_plugins = ["github_fixtures"]
@@ -223,7 +224,7 @@ def test_a_private_repository_is_searched_only_when_it_is_named(base, github, so
 
 
 def test_the_login_of_gh_is_not_taken(base, github, solved, monkeypatch):
-    monkeypatch.setattr("kb.sources.trackers.github.hosts._from_gh", lambda host: (TOKEN, "gh's login"))
+    monkeypatch.setattr("kb.sources.trackers.github._from_gh", lambda host: Login(TOKEN, "gh's login"))
     assert base.search(LOG, live=True) and not any(request.authorization for request in github.requests)
 
 

@@ -7,7 +7,7 @@ import pytest
 from fronts import OOM, THREADS, here, issue
 
 from kb.live.projects import known_packages, projects_in
-from kb.sources.trackers.github.hosts import Repo
+from kb.sources.trackers.github import Repo
 
 pytest_plugins = ["github_fixtures"]
 

@@ -13,7 +13,7 @@ from kb.home import Home
 from kb.language import say
 from kb.sources.trackers import client as github
 from kb.sources.trackers.client import Unavailable
-from kb.sources.trackers.github.hosts import Client, Host, Repo, token_advice
+from kb.sources.trackers.github import Client, Host, Repo, token_advice
 from kb.sources.trackers.mirror import BOT_MARKER
 from kb.sources.trackers.places import repo_in
 from kb.store import Store

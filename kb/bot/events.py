@@ -10,7 +10,7 @@ from kb.errors import InputError
 from kb.language import say
 from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_rest
 from kb.sources.shapes.values import part
-from kb.sources.trackers.github.hosts import Repo
+from kb.sources.trackers.github import Repo
 from kb.sources.trackers.mirror import Mirror
 from kb.store import Store
 from kb.store.merge import merge_comments

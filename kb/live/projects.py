@@ -21,35 +21,36 @@ from kb.ranking.request import Request
 from kb.results import Note
 from kb.store import Store
 from kb.text.lines import restored
+from kb.text.patterns import lazy
 
 MAX_PROJECTS = 3
 FIRST_LOOK = 500  # issues: a large repository takes hours to fetch whole
 _HEAD_CHARS, _TAIL_CHARS, _TRACEBACK_CHARS = 2_000, 8_000, 12_000  # what is read of a long log
 _MAX_LOOKUPS = 8  # of modules that the table lacks
 
-_INSTALLED = re.compile(r"-packages[/\\]+(\w+)(?:[/\\]+(protobuf)\b)?", re.ASCII)
+_INSTALLED = lazy(r"-packages[/\\]+(\w+)(?:[/\\]+(protobuf)\b)?", re.ASCII)
 # Only a local path: on Windows, looking into \\HOST\share would contact that host.
-_PACKAGES_FOLDER = re.compile(r"File \"((?:/|[A-Za-z]:\\)\w[^\"\n]{0,300}?-packages)[/\\]")
-_CHECKOUT = re.compile(r"File \"((?:(?!-packages)[^\"\n]){1,300})\"")
-_NAMED = re.compile(
+_PACKAGES_FOLDER = lazy(r"File \"((?:/|[A-Za-z]:\\)\w[^\"\n]{0,300}?-packages)[/\\]")
+_CHECKOUT = lazy(r"File \"((?:(?!-packages)[^\"\n]){1,300})\"")
+_NAMED = lazy(
     r"(?:No module named|[Mm]odule|' from) '(\w+)|(?:wheels? for|distribution found for|Failed to build) ([\w-]+)",
     re.ASCII,
 )
-_RAISED = re.compile(r"(?<![\w.])(\w+)\.[\w.]{0,80}(?:(?:Error|Exception)\b|\.[A-Z]\w+:)", re.ASCII)
-_NAMESPACE = re.compile(r"\b(\w+)::", re.ASCII)
-_WORD = re.compile(r"(?<![\w.])[a-z][a-z0-9_]+")
+_RAISED = lazy(r"(?<![\w.])(\w+)\.[\w.]{0,80}(?:(?:Error|Exception)\b|\.[A-Z]\w+:)", re.ASCII)
+_NAMESPACE = lazy(r"\b(\w+)::", re.ASCII)
+_WORD = lazy(r"(?<![\w.])[a-z][a-z0-9_]+")
 
-# Their frames only hand a call or an exception on.
+# The frames of these packages only hand a call or an exception on.
 _WRAPPERS = {"six", "decorator", "wrapt", "tqdm", "typing_extensions", "multiprocess", "click", "typer", "fire", "absl"}
 # A launcher reports every failure of its workers with a traceback of its own.
-_LAUNCHER = re.compile(r"\bdistributed[./\\]+(?:elastic|launch|run\b)|[/\\]commands[/\\]+(?:launch|accelerate_cli)\.py")
+_LAUNCHER = lazy(r"\bdistributed[./\\]+(?:elastic|launch|run\b)|[/\\]commands[/\\]+(?:launch|accelerate_cli)\.py")
 
 # An error passes through the frameworks below it, but is reported to the project that the user ran.
 _NAMED_WEIGHT, _FIRST_FRAME_WEIGHT, _LAST_FRAME_WEIGHT = 3, 2, 1
 # ROCm's libraries keep the names of NVIDIA's in their messages.
-_ON_AMD = re.compile(r"rccl|rocm|amdgpu|\bhip|\bgfx\d", re.IGNORECASE)
+_ON_AMD = lazy(r"rccl|rocm|amdgpu|\bhip|\bgfx\d", re.IGNORECASE)
 
-_REPOSITORY = re.compile(r"https?://(?:www\.)?github\.com/(?!sponsors/|orgs/)(\w[\w-]{0,38}/\w[\w.-]{0,99})", re.ASCII)
+_REPOSITORY = lazy(r"https?://(?:www\.)?github\.com/(?!sponsors/|orgs/)(\w[\w-]{0,38}/\w[\w.-]{0,99})", re.ASCII)
 # The labels of a package's links, by how surely they lead to where its issues are.
 _LABELS = ("issue", "bug", "tracker", "source", "repo", "code", "github", "home")
 
@@ -68,6 +69,7 @@ def _names_in(path: Path) -> set[str]:
 
 
 def _distribution(folder: Path, module: str) -> Path | None:
+    """The metadata of the package that installed `module`. importlib would read that of every package to find it."""
     entries = os.listdir(folder)  # noqa: PTH208 (several times quicker)
     infos = [entry for entry in entries if entry.endswith((".dist-info", ".egg-info"))]
     if named := [info for info in infos if re.split(r"-|\.egg-info", info)[0].lower() == module.lower()]:
@@ -84,7 +86,7 @@ def _distribution(folder: Path, module: str) -> Path | None:
 
 @lru_cache(1024)
 def _repository(folder: Path, module: str, changed: int) -> str | None:
-    """`changed` is the folder's time, so that a server notices an install."""
+    """The repository that the package's metadata names. `changed` is part of the cache's key, to notice installs."""
     if (path := _distribution(folder, module)) is None:
         return None
     from importlib.metadata import Distribution
@@ -98,13 +100,13 @@ def _repository(folder: Path, module: str, changed: int) -> str | None:
     return None
 
 
-def installed_repository(module: str, folders: Iterable[Path] = ()) -> str | None:
-    """`folders` are the site-packages that a log names, which are looked in first."""
+def _installed_repositories(module: str, folders: Iterable[Path]) -> list[str]:
+    """The repository of an installed module, if any. The `folders` that the log names are looked in first."""
     for folder in (*folders, *_environments()):
         with suppress(OSError, ValueError):
             if repo := _repository(folder, module, folder.stat().st_mtime_ns):
-                return repo
-    return None
+                return [repo]
+    return []
 
 
 @cache
@@ -122,12 +124,13 @@ def known_packages() -> dict[str, list[str]]:
     return known
 
 
-def listed_repositories(name: str) -> list[str]:
+def _listed_repositories(name: str) -> list[str]:
     name = name.lower().replace("-", "_")
     return known_packages().get(name) or known_packages().get(f"{name}?", [])
 
 
 def _telling_part(text: str) -> str:
+    """Of a long log, its start, its last traceback and its end."""
     if len(text) <= _HEAD_CHARS + _TRACEBACK_CHARS + _TAIL_CHARS:
         return text
     start = max(text.rfind("Traceback (most recent"), _HEAD_CHARS)
@@ -147,7 +150,7 @@ def _modules(text: str) -> Counter[str]:
         if "Error" in line or "ERROR" in line or "Exception" in line:
             named += [a or b for a, b in _NAMED.findall(line)] + _RAISED.findall(line)
         elif "::" in line:
-            frames += filter(listed_repositories, _NAMESPACE.findall(line)[:1])
+            frames += filter(_listed_repositories, _NAMESPACE.findall(line)[:1])
     frames = [module for module in frames if module not in _WRAPPERS]
     weights = Counter(dict.fromkeys(frames, 1))
     weights.update(dict.fromkeys(frames[:1], _FIRST_FRAME_WEIGHT))
@@ -184,21 +187,22 @@ def projects_in(text: str, *, only_listed: bool = False) -> list[str]:
     weights: Counter[str] = Counter()
     lookups_left = 0 if only_listed else _MAX_LOOKUPS
     for module, weight in _modules(text).most_common():
-        repos = listed_repositories(module)
+        repos = _listed_repositories(module)
         if not repos and lookups_left and module not in sys.stdlib_module_names:
             lookups_left -= 1
-            repos = list(filter(None, [installed_repository(module, folders)]))
+            repos = _installed_repositories(module, folders)
         weights.update(dict.fromkeys(repos, weight))
     repos = [repo for repo, _ in weights.most_common()] or _mentioned(text)
     if "NVIDIA/nccl" in repos and _ON_AMD.search(text):
-        repos = [each for repo in repos for each in (listed_repositories("rccl") if repo == "NVIDIA/nccl" else [repo])]
+        place = repos.index("NVIDIA/nccl")
+        repos[place : place + 1] = _listed_repositories("rccl")
     return list(dict.fromkeys(repos))[:MAX_PROJECTS]
 
 
 def _holds(store: Store, followed: set[str], repo: str) -> bool:
-    """Under today's name or an earlier one. The few threads that live searches left are not the repository."""
+    """Whether the home has the repository, under any of its names. Threads from live searches do not count."""
     names = [repo, *_table()["formerly"].get(repo, "").split()]
-    return any(name.lower() in followed or not (store.is_empty(name) or store.is_only_live(name)) for name in names)
+    return any(name.lower() in followed or not store.is_only_live(name) for name in names)
 
 
 def _home_option(home: Home) -> str:

@@ -31,7 +31,7 @@ from kb.text.setup import without_setup
 
 MAX_CHARS = 200  # GitHub allows 256, and the end of a long message is what varies most
 MAX_ERRORS = 2
-_CORE_WORDS = 7  # at the end of the longest phrase, after the exception's name and its wrappers
+_CORE_WORDS = 7  # the second search takes this many from the end of the longest phrase, where its message is
 _SURE_RUN = 3  # this many words of public wording in a row show that a value or a command has ended
 
 _EXCEPTION = re.compile(r"\w+(?:Error|Exception)|[A-Z]+_(?:STATUS|ERR(?:OR)?)_\w+")
@@ -40,7 +40,7 @@ _BEFORE_A_CODE = re.compile(
     r"|错误码|退出码)\W{0,4}$",
     re.IGNORECASE | re.ASCII,
 )
-# As in "cannot connect to master".
+# A last word after one of these may be a name, as in "cannot connect to master".
 _BEFORE_A_NAME = {"to", "for", "on", "at", "from", "as", "by", "in", "with", "using"}
 _LABELS = ("Errno", "errno", "WinError")
 _CODE = re.compile(r"-?\d{1,6}|[A-Z]{1,3}\d{3,4}")
@@ -174,14 +174,15 @@ class _Reading:
         return None
 
     def of_error(self, parts: Sequence[Part], *, in_value: bool = False) -> Iterator[Part]:
-        """After an equals sign, an option or a brace, all is taken for a value until public wording resumes."""
+        """The public parts of an error. All after "=", "{" or an option is a value until public wording resumes."""
         for at, (part, run) in enumerate(zip(parts, self._wording(parts), strict=True)):
             is_assigned = at > 0 and (parts[at - 1].text == "=" or parts[at - 1].kind == "option")
             if part.kind == "option" or (part.kind == "mark" and part.text in "={"):
                 in_value = True
             elif run >= _SURE_RUN and not is_assigned:
                 in_value = False
-            name = None if part.kind in ("word", "mark") and not self._is_package(part.text) else self._name(parts, at)
+            is_plain = part.kind in ("word", "mark") and not self._is_package(part.text)
+            name = None if is_plain else self._name(parts, at)
             if name and (not in_value or _EXCEPTION.fullmatch(name.text)):
                 yield name
             elif (run and not in_value) or self._is_code(part) or part.text in _LABELS:
@@ -190,7 +191,7 @@ class _Reading:
                 yield from self.of_error(parts_of(part.text, part.start), in_value=True)
 
     def of_question(self, parts: Sequence[Part]) -> Iterator[Part]:
-        """Someone's own sentence has no set wording, so there a word only has to be a common topic."""
+        """The public parts of a question. It has no set wording, so a word only has to be a common topic."""
         for at, (part, word) in enumerate(zip(parts, spellings(parts), strict=True)):
             if word in self._known.topics or (part.kind == "word" and self._is_package(word)):
                 yield part
@@ -240,7 +241,7 @@ class Wording:
         return levels[:1] + [words for words in levels[1:] if " " in words]  # one word would match anything
 
     def sentence(self) -> str:
-        """For the search by meaning, which quotes or operators would turn into one by words."""
+        """The text for GitHub's search by meaning. Quotes or operators would turn that into a search by words."""
         words = (word.lower() if word in ("AND", "OR", "NOT") else word for word in _words(" ".join(self.phrases)))
         return " ".join(_fitting(list(words), MAX_CHARS))
 
@@ -251,7 +252,7 @@ class Wording:
 
 
 def _quoted(phrases: Sequence[str]) -> str:
-    """As many as fit."""
+    """As many of the phrases as fit in a search, each in quotes."""
     quoted: list[str] = []
     for phrase in phrases:
         if words := _fitting(phrase.split(), MAX_CHARS - sum(len(each) + 1 for each in quoted) - 2):
@@ -272,7 +273,7 @@ def _fitting(words: list[str], room: int) -> list[str]:
 
 
 def _rarity(term: str) -> float:
-    """Identifiers and codes before long words, and those before the names of Python's own exceptions."""
+    """A guess at how rare a term is: identifiers most, then long words, then Python's own exceptions."""
     if re.fullmatch(r"[A-Z][a-z]+Error|\d{1,3}", term):
         return 4.5
     is_identifier = re.search(r"[_.\d]|[a-z][A-Z]|^[A-Z]{3}", term)
@@ -280,7 +281,7 @@ def _rarity(term: str) -> float:
 
 
 def wordings(query: str) -> list[Wording]:
-    """Those of the query's first errors and of its title or only line, the most telling first. The rest never goes."""
+    """The public parts of the query's first errors and of its title, the most telling first. Nothing else is sent."""
     query, vocabulary = excerpt(query), shipped_vocabulary()
     own_names = _own_names(query, vocabulary)
     query = without_setup(query)

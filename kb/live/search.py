@@ -4,8 +4,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from textwrap import shorten
+from typing import NamedTuple
 
 from kb.errors import InputError, StorageError, TrackerError
 from kb.hits import Hits
@@ -19,7 +20,7 @@ from kb.live.visit import Found, Step, Visit
 from kb.ranking.request import Request
 from kb.ranking.searcher import Searcher
 from kb.results import ImportReport, Note, no_progress
-from kb.sources.trackers.github.hosts import Client, Repo, default_host
+from kb.sources.trackers.github import Client, Repo, default_host
 from kb.sources.trackers.mirror import Mirror
 from kb.store import Store
 from kb.text.logs import excerpt
@@ -32,36 +33,32 @@ SEARCHES_WITH_A_FIX = 3  # the first fix may not be the asker's, so a search tha
 KEPT_FOR_COMMENTS = 6  # requests that no search may take while threads wait to be read
 CLOSE = 0.3  # the confidence from which a thread is read before the next search
 SURE_FIX = 0.7  # the confidence of a fix that ends the search
-RANKED = 40  # of all that was found, by kb's own ranking
-KEPT_UNANSWERED = 3  # of the closest threads, those that are kept although nobody has commented
+RANKED = 40  # how many of the threads found get a place in kb's own ranking
+KEPT_UNANSWERED = 3  # this many of the closest threads are kept even if nobody has commented
 MAX_UNINDEXED = 300  # threads that a search may index on its way; more is a job for `kb index`
-MAX_UNEMBEDDED = 30  # of those and earlier ones, that it may embed as well: a few seconds
+MAX_UNEMBEDDED = 30  # threads that a search may embed on its way, which takes a few seconds
 
-_ABOUT_THE_HOME = ("empty", "index_stale", "keywords_only", "unknown_repo")  # untrue of a temporary home
+_ABOUT_THE_HOME = ("empty", "index_stale", "keywords_only", "unknown_repo")  # notes that would mislead here
 _keeping = threading.Lock()  # searches side by side take turns, and so do not take each other for a busy writer
 
 Search = Callable[[Request], Hits]
-
-
-class _Scratch:
-    """A home that lasts for one search, and ranks by keywords."""
-
-    def __init__(self, home: Home, store: Store) -> None:
-        self._home, self._store = home, store
-
-    def search(self, more: Iterable[Thread], request: Request) -> Hits:
-        self._store.put(more)
-        build(self._home, self._store, BuildOptions(vectors=False), ImportReport(), no_progress)
-        return Searcher(self._home, self._store, "cpu").search(request)
+AddAndSearch = Callable[[Iterable[Thread], Request], Hits]
 
 
 @contextmanager
-def _scratch() -> Iterator[_Scratch]:
+def _scratch() -> Iterator[AddAndSearch]:
+    """A home that lasts for one search and ranks by keywords. The function adds threads to it, then searches all."""
     with Home.temporary() as home, closing(Store(home.store_file)) as store:
-        yield _Scratch(home, store)
+
+        def add_and_search(threads: Iterable[Thread], request: Request) -> Hits:
+            store.put(threads)
+            build(home, store, BuildOptions(vectors=False), ImportReport(), no_progress)
+            return Searcher(home, store, "cpu").search(request)
+
+        yield add_and_search
 
 
-def plan(lines: Sequence[Wording], projects: Sequence[str], only: Sequence[str], *, has_token: bool) -> list[Step]:
+def _plan(lines: Sequence[Wording], projects: Sequence[str], only: Sequence[str], *, has_token: bool) -> list[Step]:
     """The searches, from the strictest to the loosest. `only` are the repositories that the user named."""
     first = lines[0]
     strictest, *looser = first.levels()
@@ -79,14 +76,10 @@ def plan(lines: Sequence[Wording], projects: Sequence[str], only: Sequence[str],
     return list(dict.fromkeys(steps))
 
 
-def _has_fix(hits: Hits) -> bool:
-    return any(fix.confidence >= SURE_FIX for fix in hits.fixes) or any(hit.confident and hit.answer for hit in hits)
-
-
 class _FixSearch:
     """Searches, reads the threads that are likeliest to hold a fix, and searches on while none does."""
 
-    def __init__(self, visit: Visit, scratch: _Scratch, store: Store, request: Request) -> None:
+    def __init__(self, visit: Visit, scratch: AddAndSearch, store: Store, request: Request) -> None:
         self.read: dict[str, Thread] = {}  # with their comments
         self._visit, self._scratch, self._store = visit, scratch, store
         self._request = Request(request.text, RANKED, before=request.before, resolved_only=False)
@@ -123,7 +116,7 @@ class _FixSearch:
         self._fetch(unread[: max(1, FETCHED - len(self._tried))] if self._has_fix else unread, then_rank=False)
 
     def _is_worth_asking(self, step: Step, first: Step) -> bool:
-        """With a fix in hand: each named repository once, and the project again if it gave few threads."""
+        """Once a fix is found, each named repository is still asked once, and a project again if it gave little."""
         if step.words == first.words:
             return step.repo in self._visit.named
         return bool(step.repo) and len(self._found) < FETCHED and len(self._visit.sent) < SEARCHES_WITH_A_FIX
@@ -133,7 +126,7 @@ class _FixSearch:
         return [self._found[each] for each in list(self._closeness)[:1] if each not in self.read]
 
     def _take(self, results: Iterable[Found]) -> bool:
-        """Says whether any thread was new."""
+        """Add the results to what was found, and rank it anew. Says whether any thread was new."""
         new = []
         for found in results:
             for place, thread in enumerate(found.threads):
@@ -146,10 +139,11 @@ class _FixSearch:
         return bool(new)
 
     def _rank(self, more: Sequence[Thread]) -> None:
-        hits = self._scratch.search(more, self._request)
+        hits = self._scratch(more, self._request)
         ranked = ((each, hit.confidence) for hit in hits for each in (hit.id, *hit.duplicates))
         self._closeness = {each: confidence for each, confidence in ranked if each in self._found}
-        self._has_fix = _has_fix(hits)
+        is_answered = any(hit.confident and hit.answer for hit in hits)
+        self._has_fix = is_answered or any(fix.confidence >= SURE_FIX for fix in hits.fixes)
 
     def _promise(self, thread: Thread) -> float:
         """Roughly, how likely it is to have the same problem, times how likely to say what solves it."""
@@ -179,8 +173,7 @@ class _FixSearch:
         return None
 
 
-@dataclass(frozen=True)
-class _Fetched:
+class _Fetched(NamedTuple):
     notes: list[Note]
     threads: Sequence[Thread] = ()
     unread: Sequence[Thread] = ()
@@ -198,6 +191,10 @@ def _failed(cause: str) -> Note:
     return Note("live_failed", say("The live search is incomplete. {cause}", cause=cause))
 
 
+def _not_kept(cause: object) -> Note:
+    return Note("live_not_kept", say("GitHub's threads were not kept for next time. {cause}", cause=cause))
+
+
 def _ask_github(store: Store, request: Request) -> _Fetched:
     if not (lines := wordings(request.text)):
         message = say(
@@ -205,9 +202,11 @@ def _ask_github(store: Store, request: Request) -> _Fetched:
             "Give the error's line or a few plain words."
         )
         return _Fetched([Note("live_nothing_sent", message)])
-    if request.repos and not (request := replace(request, repos=tuple(filter(_is_on_github, request.repos)))).repos:
+    on_github = tuple(filter(_is_on_github, request.repos))
+    if request.repos and not on_github:
         message = say("Nothing was sent to GitHub: none of these repositories is there.")
         return _Fetched([Note("live_nothing_sent", message)])
+    request = replace(request, repos=on_github)
     try:
         client = Client(default_host(), asks_gh=False)
     except TrackerError as error:
@@ -216,22 +215,20 @@ def _ask_github(store: Store, request: Request) -> _Fetched:
         visit = Visit(client, request)
         fix_search = _FixSearch(visit, scratch, store, request)
         projects = projects_in(without_setup(request.text), only_listed=True)
-        fix_search.run(plan(lines, projects, request.repos, has_token=client.has_token))
+        fix_search.run(_plan(lines, projects, request.repos, has_token=client.has_token))
     queries = " | ".join(dict.fromkeys(visit.sent))
     notes = [Note("live_sent", say("Sent to the issue search of {host}: {queries}", host=client.name, queries=queries))]
     if visit.rejection:
         notes.append(Note("live_token_rejected", say("{cause} The search went on without it.", cause=visit.rejection)))
     new_names = [visit.renamed[name] for name in request.repos if name in visit.renamed]
-    return _Fetched(
-        [*notes, *map(_failed, visit.gaps[:1])], list(fix_search.read.values()), fix_search.closest_unread(), new_names
-    )
+    notes += map(_failed, visit.gaps[:1])
+    return _Fetched(notes, list(fix_search.read.values()), fix_search.closest_unread(), new_names)
 
 
 def _keep(home: Home, store: Store, threads: Sequence[Thread]) -> Note | None:
-    """Store the threads, and index them if that is quick. A note, if the home's own search will not find them."""
+    """Store the threads, and index them if that is quick. Returns a note if the home's search will miss them."""
     if not home.may_keep_live_threads():
-        cause = say("{home} has no corpus/; to make one, name it with `--home .`.", home=home.path)
-        return Note("live_not_kept", say("GitHub's threads were not kept for next time. {cause}", cause=cause))
+        return _not_kept(say("{home} has no corpus/; to make one, name it with `--home .`.", home=home.path))
     try:
         with _keeping, home.writing():
             with store.transaction():
@@ -242,11 +239,12 @@ def _keep(home: Home, store: Store, threads: Sequence[Thread]) -> Note | None:
             if _index(home, store):
                 return None
     except (StorageError, TrackerError) as error:
-        return Note("live_not_kept", say("GitHub's threads were not kept for next time. {cause}", cause=error))
+        return _not_kept(error)
     return Note("index_stale", say("GitHub's threads are kept; run `kb index` so that other searches find them too."))
 
 
 def _index(home: Home, store: Store) -> bool:
+    """Bring the index up to date. Returns False if that would take too long for a search."""
     manifest, size = Manifest.load(home) or Manifest(), sum(store.counts().values())
     unindexed = size - (0 if manifest.is_outdated else manifest.threads)
     if unindexed > MAX_UNINDEXED:
@@ -264,7 +262,7 @@ def _search_both(store: Store, threads: Sequence[Thread], request: Request, sear
         own = search(request)
     ids = [*(hit.id for hit in own), *(each for fix in (*own.fixes, *own.shortlist) for each in fix.threads)]
     with _scratch() as scratch:
-        both = scratch.search([*filter(None, map(store.get, dict.fromkeys(ids))), *threads], request)
+        both = scratch([*filter(None, map(store.get, dict.fromkeys(ids))), *threads], request)
     return replace(both, notes=tuple(note for note in both.notes if note.code not in _ABOUT_THE_HOME))
 
 

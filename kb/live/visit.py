@@ -18,15 +18,16 @@ from kb.ranking.request import Request
 from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_rest
 from kb.sources.shapes.values import objects
 from kb.sources.trackers.client import REST_PAGE_SIZE, Forbidden, Invalid, Missing, RateLimited, Rejected, Unavailable
-from kb.sources.trackers.github.hosts import Client
+from kb.sources.trackers.github import Client
 from kb.threads import Thread
 
 MAX_REQUESTS = 12
 MAX_SEARCHES = 7  # GitHub allows 10 a minute without a token
-RESULTS = 100  # of one search
+RESULTS = 100  # that one search asks for
 MAX_FAILURES = 3  # in a row, after which GitHub is taken to be down
-# In seconds of waiting. GitHub may take ten for a request, so a slow search goes on beside the next.
-PATIENCE, VISIT_SECONDS, KEPT_FOR_COMMENTS = 4.0, 15.0, 4.0
+VISIT_SECONDS = 15.0  # of waiting, for all requests together
+COMMENT_SECONDS = 4.0  # the last of those, which no search may take
+PATIENCE = 4.0  # seconds after which the next search starts beside a slow one; GitHub may take ten
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Found:
 
 
 def _filters(request: Request) -> list[str]:
-    """Dates go by whole days; `_passes` is exact."""
+    """The request's filters in GitHub's syntax. Its dates are whole days, so `_passes` checks them again."""
     labels = ['label:"{}"'.format(label.replace('"', "")) for label in request.labels]
     since, before = (day and day.date().isoformat() for day in (request.since, request.before))
     if since and before:
@@ -71,12 +72,12 @@ def _is_incomplete(answer: object) -> bool:
 
 
 class Visit:
-    """No failure is raised. `gaps` says what stayed undone, and why."""
+    """Asks GitHub on behalf of one live search. It raises no failure: `gaps` says what stayed undone, and why."""
 
     def __init__(self, client: Client, request: Request) -> None:
         self.sent: list[str] = []
         self.gaps: list[str] = []
-        self.rejection: str | None = None  # of the token, after which the visit went on without it
+        self.rejection: str | None = None  # the message, if GitHub rejected the token and the visit went on without
         self.renamed: dict[str, str] = {}
         self.named = request.repos
         self.requests_left, self.searches_left = MAX_REQUESTS, MAX_SEARCHES
@@ -89,12 +90,12 @@ class Visit:
         self._used_up: set[str] = set()  # GitHub has a limit for each of "words", "meaning" and "reads"
 
     def _may(self, limit: str) -> bool:
-        has_time = self._seconds_left > (0 if limit == "reads" else KEPT_FOR_COMMENTS)
+        has_time = self._seconds_left > (0 if limit == "reads" else COMMENT_SECONDS)
         has_requests = self.requests_left > 0 and (limit == "reads" or self.searches_left > 0)
         return has_time and has_requests and self._failures < MAX_FAILURES and limit not in self._used_up
 
     def search(self, step: Step) -> Found:
-        """A project's name in kb's table may be out of date, and GitHub's search follows no rename."""
+        """Send one search. GitHub's search follows no rename, so a repository that it refuses is looked up."""
         if step.repo in self.named and self._client.has_token:
             self._look_up(str(step.repo))  # only a repository that the user named may be a private one
         if step.repo in self._absent or (step.by_meaning and not self._client.has_token):
@@ -146,9 +147,9 @@ class Visit:
                     self._private.add(today)
 
     def late_results(self, *, waiting: bool) -> Iterator[Found]:
-        """Of the slow searches that have ended meanwhile. With `waiting`, they get the time that is left for them."""
+        """The results of slow searches that have ended meanwhile. With `waiting`, they get the time that is left."""
         if waiting and self._late:
-            self._wait(self._late, self._seconds_left - KEPT_FOR_COMMENTS)
+            self._wait(self._late, self._seconds_left - COMMENT_SECONDS)
         for answer in [each for each in self._late if each.done() and not each.exception()]:
             self._late.remove(answer)
             if not _is_incomplete(answer.result()):
@@ -156,7 +157,7 @@ class Visit:
             yield self._found(answer.result())
 
     def with_comments(self, thread: Thread) -> Thread | None:
-        """Of a long thread the first page and the last, where the fix tends to be. None if they cannot be had."""
+        """The thread with its first and last page of comments, where the fix tends to be, or None on a failure."""
         last = math.ceil((thread.comment_count or 0) / REST_PAGE_SIZE)
         path = f"repos/{thread.repo}/issues/{thread.number}/comments"
         try:
@@ -170,7 +171,7 @@ class Visit:
         return thread
 
     def _get(self, limit: str, path: str, params: dict[str, str]) -> Any:
-        """None after a failure. One that may pass gets a second try."""
+        """GitHub's answer, or None after a failure. A failure that may pass gets a second try."""
         url = httpx.URL(f"{self._client.host.rest}/{path}", params=params)
         gap, partial = None, None
         for _ in range(2):
@@ -204,7 +205,7 @@ class Visit:
         return partial
 
     def _give_up(self, limit: str, error: Exception) -> str:
-        """Why a request is not tried again."""
+        """Note a failure that is not worth a second try, and return the message for it."""
         if isinstance(error, RateLimited):
             self._used_up.add(limit)
             values = {"host": self._client.name, "minutes": max(1, math.ceil((error.seconds or 0) / 60))}
@@ -227,7 +228,7 @@ class Visit:
         self._seconds_left -= time.monotonic() - start
 
     def _in_time(self, url: httpx.URL, *, is_search: bool) -> Any:
-        """On a thread that is left behind when late: a timeout covers neither name look-ups nor a trickling answer."""
+        """Send from a thread that can be left behind. A timeout covers neither name look-ups nor a slow answer."""
         answer: Future[Any] = Future()
 
         def send() -> None:
@@ -237,7 +238,7 @@ class Visit:
                 answer.set_exception(error)
 
         threading.Thread(target=send, daemon=True).start()
-        spare = self._seconds_left - KEPT_FOR_COMMENTS
+        spare = self._seconds_left - COMMENT_SECONDS
         self._wait([answer], min(PATIENCE, spare) if is_search else max(spare, min(PATIENCE, self._seconds_left)))
         if answer.done():
             return answer.result()

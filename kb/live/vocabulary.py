@@ -122,6 +122,6 @@ def library_in(path: str) -> re.Match[str] | None:
 
 
 def stands_as_symbol(parts: Sequence[Part], at: int) -> bool:
-    """As in "has no attribute 'shape'" and "'list' object"."""
+    """Whether the part stands where errors name a symbol, as in "has no attribute 'shape'" and "'list' object"."""
     before, after = (parts[place].text if 0 <= place < len(parts) else "" for place in (at - 1, at + 1))
     return before in _BEFORE_A_SYMBOL or after == "object"

@@ -56,12 +56,18 @@ def damaged(why: str) -> PackError:
     return PackError(say("The pack is damaged ({why}), so nothing was changed; fetch or make it again.", why=why))
 
 
+def _unreadable(name: str) -> PackError:
+    return damaged(say("{name} cannot be read", name=name))
+
+
 @dataclass(frozen=True)
 class Member:
+    """An entry of the pack's list of members."""
+
     name: str  # in the tar, it also ends in .gz
     size: int
-    sha256: str  # both of the gzipped bytes
-    unpacked: int
+    sha256: str  # like the size, of the gzipped bytes
+    unpacked: int  # the size without gzip
 
     def __post_init__(self) -> None:
         are_sizes = all(type(each) is int and each >= 0 for each in (self.size, self.unpacked))
@@ -79,27 +85,22 @@ def _header(name: str, size: int) -> bytes:
     return info.tobuf(tarfile.USTAR_FORMAT)
 
 
-def _file_size(listing_size: int, members: Sequence[Member]) -> int:
-    sizes = [listing_size, *(member.size for member in members)]
-    return sum(_BLOCK + size + _padding(size) for size in sizes) + len(_END)
+def _too_large() -> PackError:
+    message = say(
+        "A pack may have {size} GB, and unpack to {unpacked} GB or {ratio} times its size; "
+        "make smaller ones with `kb pack --repo`.",
+        size=MAX_PACK_BYTES // 10**9,
+        unpacked=MAX_UNPACKED_BYTES // 10**9,
+        ratio=MAX_RATIO,
+    )
+    return PackError(message)
 
 
-def _is_too_large(members: Sequence[Member]) -> bool:
+def _check_size(members: Sequence[Member]) -> None:
     size, unpacked = sum(each.size for each in members), sum(each.unpacked for each in members)
     allowed = min(MAX_UNPACKED_BYTES, _RATIO_FROM_BYTES + MAX_RATIO * size)
-    return size > MAX_PACK_BYTES or unpacked > allowed or len(members) > _MAX_MEMBERS
-
-
-def _too_large() -> PackError:
-    return PackError(
-        say(
-            "A pack may have {size} GB, and unpack to {unpacked} GB or {ratio} times its size; "
-            "make smaller ones with `kb pack --repo`.",
-            size=MAX_PACK_BYTES // 10**9,
-            unpacked=MAX_UNPACKED_BYTES // 10**9,
-            ratio=MAX_RATIO,
-        )
-    )
+    if size > MAX_PACK_BYTES or unpacked > allowed or len(members) > _MAX_MEMBERS:
+        raise _too_large()
 
 
 class PackFiles(ExitStack):
@@ -128,8 +129,7 @@ class PackFiles(ExitStack):
 
     def write(self, out: IO[bytes], order: Sequence[str]) -> None:
         members = [self.members[name] for name in order]
-        if _is_too_large(members):
-            raise _too_large()
+        _check_size(members)
         listing = json.dumps({"kind": _MARK, "format": FORMAT, "members": [*map(asdict, members)]}, indent=1).encode()
         out.write(_header(_LIST, len(listing)) + listing + bytes(_padding(len(listing))))
         for member in members:
@@ -166,17 +166,19 @@ class PackFiles(ExitStack):
 
 
 class Reader:
+    """Reads a pack from its start, member by member, and refuses any byte that its list does not account for."""
+
     def __init__(self, chunks: Iterator[bytes], size: int | None) -> None:
         """Read the list of members. `size` is the whole file's, where that is known."""
         self._chunks, self._rest = chunks, memoryview(b"")
-        self.position = 0
         if size is not None and size > MAX_PACK_BYTES + _CHUNK_BYTES:
             raise _too_large()
         listing = self._listing()
         self.members = self._members(listing)
-        self.size = _file_size(len(listing), self.members)
-        if size is not None and size != self.size:
-            raise damaged(say("it has {size:,} bytes instead of {listed:,}", size=size, listed=self.size))
+        sizes = [len(listing), *(member.size for member in self.members)]
+        listed = sum(_BLOCK + each + _padding(each) for each in sizes) + len(_END)
+        if size is not None and size != listed:
+            raise damaged(say("it has {size:,} bytes instead of {listed:,}", size=size, listed=listed))
 
     def _take(self, size: int) -> Iterator[bytes]:
         while size:
@@ -185,7 +187,6 @@ class Reader:
                 raise damaged(say("it is cut short"))
             piece, self._rest = bytes(self._rest[:size]), self._rest[size:]
             size -= len(piece)
-            self.position += len(piece)
             yield piece
 
     def _expect(self, expected: bytes) -> None:
@@ -209,21 +210,19 @@ class Reader:
         try:
             values = json.loads(listing)
             if values["format"] > FORMAT:
-                raise PackError(
-                    say(
-                        "The pack has format {format}, from a newer kb than this one, which reads up to {known}; "
-                        "upgrade kb.",
-                        format=values["format"],
-                        known=FORMAT,
-                    )
+                message = say(
+                    "The pack has format {format}, from a newer kb than this one, which reads up to {known}; "
+                    "upgrade kb.",
+                    format=values["format"],
+                    known=FORMAT,
                 )
+                raise PackError(message)
             members = [Member(**each) for each in values["members"]]
             if values["kind"] != _MARK or values["format"] < 1 or len({each.name for each in members}) < len(members):
                 raise ValueError
         except (ValueError, TypeError, KeyError, RecursionError):
-            raise damaged(say("{name} cannot be read", name=_LIST)) from None
-        if _is_too_large(members):
-            raise _too_large()
+            raise _unreadable(_LIST) from None
+        _check_size(members)
         return members
 
     def content(self, member: Member) -> Iterator[bytes]:
@@ -238,7 +237,7 @@ class Reader:
             raise damaged(say("it holds something that is not listed"))
 
 
-def _small(files: PackFiles, name: str) -> bytes:
+def _read_whole(files: PackFiles, name: str) -> bytes:
     if name not in files.members or files.members[name].unpacked > _MAX_SMALL_BYTES:
         raise ValueError(name)
     return b"".join(files.pieces(name))
@@ -246,6 +245,8 @@ def _small(files: PackFiles, name: str) -> bytes:
 
 @dataclass(frozen=True, kw_only=True)
 class About:
+    """What a pull needs to know about the other members."""
+
     threads: int
     repos: list[str]
     model: str | None = None  # a name to show and compare: a pack does not choose what kb loads
@@ -261,16 +262,13 @@ class About:
         if not (are_texts and are_times and are_counts and self.dimensions <= _MAX_DIMENSIONS):
             raise ValueError
 
-    def to_bytes(self) -> bytes:
-        return json.dumps(asdict(self), indent=1).encode()
-
     @classmethod
     def read(cls, files: PackFiles) -> Self:
         try:
-            about = cls(**json.loads(_small(files, ABOUT)))
+            about = cls(**json.loads(_read_whole(files, ABOUT)))
             json.dumps(asdict(about), ensure_ascii=False).encode()  # half a surrogate pair fits in no database
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError, InputError):
-            raise damaged(say("{name} cannot be read", name=ABOUT)) from None
+            raise _unreadable(ABOUT) from None
         return about
 
 
@@ -291,21 +289,18 @@ class Contents:
         self.private += thread.private
         self.live += thread.live
 
-    def to_bytes(self) -> bytes:
-        return json.dumps({name: value for name, value in asdict(self).items() if value}, indent=1).encode()
-
     @classmethod
     def read(cls, files: PackFiles) -> Self:
-        """Empty for a pack without this member."""
+        """The member is optional; without it, all counts are 0."""
         try:
-            values = json.loads(_small(files, CONTENTS)) if CONTENTS in files.members else {}
+            values = json.loads(_read_whole(files, CONTENTS)) if CONTENTS in files.members else {}
             contents = cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
             counts = [contents.revision, contents.corrections, contents.private, contents.live]
             counts += contents.repos.values()
             if not (re.fullmatch(r"[0-9a-f]{0,64}", contents.publisher) and all(type(each) is int for each in counts)):
                 raise ValueError
         except (ValueError, TypeError, AttributeError, RecursionError):
-            raise damaged(say("{name} cannot be read", name=CONTENTS)) from None
+            raise _unreadable(CONTENTS) from None
         return contents
 
     def lines(self) -> Iterator[str]:
@@ -317,7 +312,7 @@ class Contents:
 
 
 def marks_of(synced: dict[str, dict[str, str]], repos: Sequence[str]) -> dict[str, dict[str, str]]:
-    """Those repositories' sync marks. A mark is named `host/owner/repo`, or as its forum is."""
+    """The entries of `About.synced` for those repositories. Their keys are `host/owner/repo`, or a forum's name."""
     names = {repo.lower() for repo in repos if repo}
     return {key: mark for key, mark in synced.items() if names & {key, key.partition("/")[2]}}
 
@@ -337,9 +332,9 @@ def read_threads(files: PackFiles, about: About) -> Iterator[Thread]:
 
 def read_probes(files: PackFiles, about: About) -> Array:
     try:
-        return np.frombuffer(_small(files, PROBES), "<f4").reshape(-1, about.dimensions)
+        return np.frombuffer(_read_whole(files, PROBES), "<f4").reshape(-1, about.dimensions)
     except ValueError:
-        raise damaged(say("{name} cannot be read", name=PROBES)) from None
+        raise _unreadable(PROBES) from None
 
 
 def _vector_record(dimensions: int) -> np.dtype[np.void]:
@@ -357,11 +352,11 @@ def read_vectors(files: PackFiles, about: About) -> Iterator[tuple[list[bytes], 
     record = _vector_record(about.dimensions)
     size = files.members[VECTORS].unpacked if VECTORS in files.members else -1
     if size < 0 or size % record.itemsize:
-        raise damaged(say("{name} cannot be read", name=VECTORS))
+        raise _unreadable(VECTORS)
     for piece in files.pieces(VECTORS, _VECTORS_PER_BATCH * record.itemsize):
         records = np.frombuffer(piece, record, len(piece) // record.itemsize)
         with np.errstate(all="ignore"):
             lengths = np.linalg.norm(records["vector"].astype(np.float32), axis=1)
         if not np.allclose(lengths, 1, atol=0.01):
-            raise damaged(say("{name} cannot be read", name=VECTORS))
+            raise _unreadable(VECTORS)
         yield records["key"].tolist(), records["vector"]

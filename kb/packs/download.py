@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 import httpx
@@ -18,7 +19,7 @@ from kb.packs.archive import PackError
 from kb.printable import one_line
 from kb.sources.shapes.values import Record, objects
 from kb.sources.trackers.client import REST_PAGE_SIZE, Missing, Rejected, http_client
-from kb.sources.trackers.github.hosts import Client, Repo, find_token
+from kb.sources.trackers.github import Client, Repo, find_token
 
 RELEASE_TAG, ASSET = "kb-pack", "kb.pack"  # a release whose pack is replaced in place has this tag
 TIMEOUT_SECONDS = 30.0  # of silence
@@ -31,16 +32,17 @@ _ABSENT = (401, 403, 404, 410)  # services hide what is private behind any of th
 
 @dataclass(frozen=True)
 class Stream:
+    """The bytes of a pack as they arrive."""
+
     chunks: Iterator[bytes]
     size: int | None
     is_download: bool
     repo: Repo | None = None  # whose release it is
 
 
-@dataclass(frozen=True)
-class _Address:
+class _Address(NamedTuple):
     url: str
-    headers: Mapping[str, str] = field(default_factory=dict)  # httpx drops a token when sent on to another host
+    headers: Mapping[str, str] | None = None  # httpx drops a token when it is sent on to another host
 
 
 def _bearer(token: str | None) -> dict[str, str]:
@@ -74,11 +76,11 @@ def _in_release(repo: Repo) -> Iterator[_Address]:
             releases = []
         except TrackerError as error:
             releases, failure = [], error
-        token = find_token(repo.host) if releases and client.has_token else None
+        login = find_token(repo.host) if releases and client.has_token else None
     for tag, asset_id in releases[:1]:
         yield _Address(f"{repo.url}/releases/download/{quote(tag)}/{ASSET}")
-        if token:
-            headers = _bearer(token[0]) | {"Accept": "application/octet-stream"}
+        if login:
+            headers = _bearer(login.token) | {"Accept": "application/octet-stream"}
             yield _Address(f"{repo.api}/releases/assets/{asset_id}", headers)
     yield _Address(f"{repo.url}/releases/download/{RELEASE_TAG}/{ASSET}")
     yield _Address(f"{repo.url}/releases/latest/download/{ASSET}")
@@ -107,7 +109,7 @@ def _releases(client: Client, repo: Repo) -> list[tuple[str, int]]:
 
 
 def _listed_releases(client: Client, repo: Repo) -> list[Record]:
-    """The last hundred, and the one with the fixed tag, which may be older than those."""
+    """The last hundred releases, and the one with the fixed tag, which may be older than those."""
     try:
         listed = objects(client.send(f"{repo.api}/releases?per_page={REST_PAGE_SIZE}")[0])
     except Missing:
@@ -119,14 +121,13 @@ def _listed_releases(client: Client, repo: Repo) -> list[Record]:
 
 
 def _failed(site: str, cause: str) -> PackError:
-    return PackError(
-        say(
-            "Cannot download the pack from {site} ({cause}), so nothing was changed; check the address and the "
-            "network, then try again.",
-            site=site,
-            cause=cause,
-        )
+    message = say(
+        "Cannot download the pack from {site} ({cause}), so nothing was changed; check the address and the "
+        "network, then try again.",
+        site=site,
+        cause=cause,
     )
+    return PackError(message)
 
 
 @contextmanager
@@ -137,15 +138,14 @@ def _network_errors(site: str) -> Iterator[None]:
         raise _failed(site, one_line(str(error), 120) or type(error).__name__) from error
 
 
-def _is_rate_limit(response: httpx.Response) -> bool:
-    headers = response.headers
-    return response.status_code == 429 or "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0"
-
-
-def _cause(response: httpx.Response) -> str:
-    if _is_rate_limit(response):
+def _refusal(response: httpx.Response, address: _Address) -> str | None:
+    """Why a download failed, or None if the pack just is not at this address."""
+    status, headers = response.status_code, response.headers
+    if status == 429 or "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0":
         return say("its rate limit is used up")
-    return say("it rejected the token") if response.status_code == 401 else f"HTTP {response.status_code}"
+    if status == 401 and address.headers:
+        return say("it rejected the token")
+    return None if status in _ABSENT else f"HTTP {status}"
 
 
 def _body(response: httpx.Response, site: str) -> Iterator[bytes]:
@@ -155,7 +155,7 @@ def _body(response: httpx.Response, site: str) -> Iterator[bytes]:
 
 
 def _addresses(source: str, repo: Repo | None) -> Iterator[_Address]:
-    """Those to try, in order."""
+    """The addresses to try, in order."""
     if repo:
         with _network_errors(repo.host.web):
             yield from _in_release(repo)
@@ -179,12 +179,11 @@ def _download(source: str, repo: Repo | None) -> Iterator[Stream]:
                 yield Stream(_body(response, site), int(length) if length.isdecimal() else None, True, repo)
                 return
             response.close()
-            if status not in _ABSENT or (status == 401 and address.headers) or _is_rate_limit(response):
-                raise _failed(site, _cause(response))
+            if cause := _refusal(response, address):
+                raise _failed(site, cause)
     if repo:
-        raise NotFoundError(
-            say("{repo} publishes no pack, and no file has that name; try `kb sync {repo}`.", repo=repo.name)
-        )
+        message = say("{repo} publishes no pack, and no file has that name; try `kb sync {repo}`.", repo=repo.name)
+        raise NotFoundError(message)
     raise NotFoundError(
         say("{site} has no such pack, or it is private (HTTP {status}); check the address.", site=site, status=status)
     )
@@ -192,6 +191,7 @@ def _download(source: str, repo: Repo | None) -> Iterator[Stream]:
 
 @contextmanager
 def opened(source: str) -> Iterator[Stream]:
+    """The pack in the file of that name, or else at the place that `source` names."""
     is_remote = is_url(source) or source.startswith("hf:/")
     path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises for an unknown user
     with file_errors(path):

@@ -1,10 +1,11 @@
 """`kb pack`: choosing the threads that may be published, and writing them with their vectors."""
 
 import io
+import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from kb.errors import InputError, NotFoundError
@@ -17,7 +18,8 @@ from kb.packs.vectors import add_vectors
 from kb.printable import one_line
 from kb.results import Progress
 from kb.sources.export import json_line, refuse_to_overwrite
-from kb.sources.trackers.mirror import publishing_rule, synced_until
+from kb.sources.trackers.cursor import synced_until
+from kb.sources.trackers.mirror import publishing_rule
 from kb.store import Store
 from kb.store.identity import digest
 from kb.threads import Thread, time_text
@@ -28,8 +30,8 @@ _THREADS_PER_READ = 200
 _REPOS_SHOWN = 5
 
 
-def _for_all(store: Store) -> set[int]:
-    """The project's own answers that name no repository hold for each. Other threads without one may be anything."""
+def _general_answers(store: Store) -> set[int]:
+    """The written answers that hold for every repository. Other threads without a repository may be anything."""
     corrected = store.by_keys([*store.corrected_keys(), *store.resets()])
     keys = {key for key, (_, thread) in corrected.items() if thread.kind == "answer" and not thread.repo}
     if others := store.counts().get(None, 0) - len(keys):
@@ -42,15 +44,15 @@ def _for_all(store: Store) -> set[int]:
 
 
 def _of_repos(home: Home, store: Store, repos: Sequence[str]) -> list[int]:
-    """In the order of their arrival, which settles ties between hits."""
+    """The keys of the threads to pack, in the order of their arrival, which settles ties between hits."""
     names = [to_repo(repo) for repo in repos]
     for name in names:
         if not name or store.is_empty(name):
             raise NotFoundError(say("There is nothing of {repo!r} to pack; `kb status` lists what is here.", repo=name))
-    keys = sorted({key for name in names for key in store.keys(name)} | _for_all(store) if names else store.keys())
+    keys = _general_answers(store).union(*map(store.keys, names)) if names else store.keys()
     if not keys:
         raise NotFoundError(say("The home {home} has no threads to pack; sync or import some first.", home=home.path))
-    return keys
+    return sorted(keys)
 
 
 def _publishable(
@@ -90,13 +92,12 @@ def _add_threads(
             if key in reset_times:
                 resets[thread.id] = time_text(reset_times[key])
     repos = sorted(filter(None, contents.repos))
-    return keys, About(
-        threads=len(keys), repos=repos, synced=archive.marks_of(synced_until(store), repos), resets=resets
-    )
+    synced = archive.marks_of(synced_until(store), repos)
+    return keys, About(threads=len(keys), repos=repos, synced=synced, resets=resets)
 
 
 def write_pack(home: Home, store: Store, path: Path, repos: Iterable[str], progress: Progress) -> int:
-    """Only reads the home. An earlier file stays until the new one is whole. Returns how many threads it holds."""
+    """Returns how many threads were packed. The home is only read, and an earlier file stays until this is whole."""
     repos = [repos] if isinstance(repos, str) else list(repos)
     with file_errors(path):
         path = path.resolve()
@@ -112,9 +113,10 @@ def write_pack(home: Home, store: Store, path: Path, repos: Iterable[str], progr
                 keys, about = _add_threads(files, store, threads, contents)
             about = add_vectors(files, home, keys, about, progress)
             order = [archive.ABOUT, archive.CONTENTS, *files.members]
-            for name, content in ((archive.ABOUT, about.to_bytes()), (archive.CONTENTS, contents.to_bytes())):
+            told = {name: value for name, value in asdict(contents).items() if value}
+            for name, values in ((archive.ABOUT, asdict(about)), (archive.CONTENTS, told)):
                 with files.adding(name) as file:
-                    file.write(content)
+                    file.write(json.dumps(values, indent=1).encode())
             with replacing(path) as out:
                 files.write(out, order)
     return about.threads

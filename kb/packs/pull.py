@@ -1,6 +1,5 @@
 """`kb pull`: receive and check a pack, merge it in one transaction, then index it."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -15,8 +14,8 @@ from kb.packs.vectors import encoder_in_use, take_vectors
 from kb.printable import one_line
 from kb.results import BuildReport, ImportReport, Note, Progress
 from kb.sources.identity import ROUNDS, RowNames
-from kb.sources.trackers.mirror import start_from
-from kb.sources.trackers.sync import follow
+from kb.sources.trackers.cursor import start_from
+from kb.sources.trackers.places import follow
 from kb.store import Store
 from kb.store.corrections import take_pulled_reset
 from kb.store.identity import Likeness, digest, has_address
@@ -43,17 +42,18 @@ def _supersedes(thread: Thread, held: Thread | None) -> bool:
 class _Merge:
     """The threads of one pack on their way into the store."""
 
-    def __init__(self, store: Store, about: About, publisher: str, is_outdated: bool) -> None:
+    def __init__(self, store: Store, about: About, contents: Contents) -> None:
         self.report = ImportReport()
-        self._store = store
-        self._about = about
-        # An earlier pack than the last must not undo edits, so it counts as someone else's.
-        self._source = f"pack:{publisher}" + (":earlier" if is_outdated else "")
+        self._store, self._about = store, about
+        last = store.record(_PULLED, contents.publisher) or 0
+        store.set_record(_PULLED, contents.publisher, max(contents.revision, last))
+        # A pack that is older than the last one pulled must not undo edits, so it counts as another publisher's.
+        self._source = f"pack:{contents.publisher}" + (":earlier" if contents.revision < last else "")
         self._brought: set[str] = set()
         self._names = RowNames(store, lambda held, _: held.id in self._brought)
 
     def put(self, packed: Thread, needed: Likeness) -> bool:
-        """False if the thread has to wait for a later round."""
+        """Store the thread. Returns False if it is less like a held one than is `needed`, and must wait."""
         store = self._store
         if (named := self._names.name(packed, self._source, needed, is_copied=True)) is None:
             return False
@@ -73,15 +73,9 @@ class _Merge:
         return True
 
 
-def merge_pack(
-    store: Store, about: About, contents: Contents, threads: Iterable[Thread], progress: Progress
-) -> ImportReport:
-    now = datetime.now(UTC)
-    last = store.record(_PULLED, contents.publisher) or 0
-    merge = _Merge(store, about, contents.publisher, is_outdated=contents.revision < last)
-    store.set_record(_PULLED, contents.publisher, max(contents.revision, last))
-    doubtful = []
-    for done, packed in enumerate(threads):
+def _merge_pack(store: Store, files: PackFiles, about: About, contents: Contents, progress: Progress) -> ImportReport:
+    now, merge, doubtful = datetime.now(UTC), _Merge(store, about, contents), []
+    for done, packed in enumerate(archive.read_threads(files, about)):
         if done % _THREADS_PER_REPORT == 0:
             progress(say("Merging threads"), done, about.threads)
         if _is_from_the_future(packed, now + CLOCK_SLACK):
@@ -106,7 +100,10 @@ def _in_encoder(member: Member) -> bool:
 
 
 def _receive(stream: Stream, files: PackFiles, has_encoder: bool, progress: Progress) -> None:
-    """A download ends where the encoder starts, if the home has one. Its length must then show that it is not cut."""
+    """Check the members and keep them in `files`.
+
+    If the home has an encoder, a download stops before the pack's, provided that its length shows it to be whole.
+    """
     reader = Reader(stream.chunks, stream.size)
     if sum(each.unpacked for each in reader.members if _in_encoder(each)) > archive.MAX_ENCODER_BYTES:
         raise damaged(say("its encoder is too large"))
@@ -140,9 +137,9 @@ def pull_pack(home: Home, store: Store, source: str, progress: Progress) -> Buil
             with store.transaction():
                 if stream.repo:  # naming a repository asks for it again, as in a sync
                     store.readmit(stream.repo.name)
-                imported = merge_pack(store, about, contents, archive.read_threads(files, about), progress)
+                imported = _merge_pack(store, files, about, contents, progress)
                 notes = take_vectors(home, files, about, progress)
-            if stream.repo:  # the user's own words, not the pack's
+            if stream.repo:  # only the repository that the user named is followed, never one that the pack names
                 follow(home, stream.repo, source)
             report = build(home, store, BuildOptions(vectors=False), imported, progress)
             index = index_status(home, store)

@@ -20,9 +20,8 @@ from functools import partial
 from kb import KbError, KnowledgeBase
 from kb.errors import NotFoundError
 from kb.printable import one_line
-from kb.sources.trackers.github.graphql import LIST, THREADS_PER_PAGE, GraphqlApi
-from kb.sources.trackers.github.hosts import Client, Repo, default_host, find_token
-from kb.sources.trackers.github.rest import RestApi
+from kb.sources.trackers.github import Client, Repo, RestApi, default_host, find_token
+from kb.sources.trackers.graphql import LIST, THREADS_PER_PAGE, GraphqlApi
 from kb.sources.trackers.mirror import Mirror
 
 SECONDS = 60  # for all checks together, so that no rate limit is waited out
@@ -147,7 +146,7 @@ def main(arguments: list[str] | None = None) -> int:
     wait(results.values(), SECONDS)
     late = "FAILED", f"No result in {SECONDS} s; a rate limit may be used up."
     rows = {name: result.result() if result.done() else late for name, result in results.items()}
-    login = f"the token in {token[1]}" if token else "no token"
+    login = f"the token in {token.source}" if token else "no token"
     print(f"{time.strftime('%Y-%m-%d')}, Python {platform.python_version()} on {platform.system()}, {login}\n")
     print("| check | result | detail |\n|---|---|---|")
     for name, (outcome, detail) in rows.items():

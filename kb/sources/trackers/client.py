@@ -30,7 +30,6 @@ LONGEST_WAIT_SECONDS = 3700  # limits are hourly, so a longer wait is a wrong cl
 MAX_WAITS = 8  # refusals of one request in a row; more means a block, not a limit
 MAX_REDIRECTS = 5
 
-
 _Result = TypeVar("_Result")
 
 
@@ -77,8 +76,14 @@ class Login:
     scheme: str = "Bearer "
     user: Mapping[str, str] = field(default_factory=dict)  # further headers
 
+    @classmethod
+    def from_environment(cls, variables: Iterable[str]) -> Self | None:
+        """The token in the first of these variables that is set."""
+        return next((cls(token, name) for name in variables if (token := os.environ.get(name, "").strip())), None)
+
 
 def is_named_in(variable: str, url: str) -> bool:
+    """Whether that environment variable names the site of `url`."""
     return is_same_site(os.environ.get(variable, ""), url)
 
 
@@ -88,6 +93,7 @@ def spacing_for(url: str, seconds: float) -> float:
 
 
 def _named_wait(headers: httpx.Headers) -> float | None:
+    """The seconds that the server asks us to wait, if it says."""
     with suppress(KeyError, ValueError):
         return int(headers["retry-after"])
     with suppress(KeyError, ValueError):
@@ -116,6 +122,23 @@ def pause(seconds: float) -> None:
     time.sleep(seconds)
 
 
+class PageSize:
+    """How many items to ask for. It halves when the tracker times out, and grows back while it does not."""
+
+    def __init__(self, largest: int) -> None:
+        self.value = self._largest = largest
+        self._successes = 0
+
+    def shrink(self) -> bool:
+        before, self.value, self._successes = self.value, max(1, self.value // 2), 0
+        return self.value < before
+
+    def succeeded(self) -> None:
+        self._successes += 1
+        if self._successes % PAGES_BEFORE_GROWING == 0:
+            self.value = min(self._largest, self.value * 2)
+
+
 class Client:
     """Sends to the origins of `urls` and nowhere else. `advice` says how to log in there."""
 
@@ -127,7 +150,7 @@ class Client:
         self.name, self.advice = name, advice
         self.hourly_limit: int | None = None
         self.spacing = 0.0  # the least seconds from one request's start to the next's
-        self.meanwhile: Callable[[], object] = lambda: None  # other work, for long waits and long runs
+        self.meanwhile: Callable[[], object] = lambda: None  # called before a long wait, and once a minute
         self._login = login
         self._progress = progress
         self._origins = set(map(origin_of, urls))
@@ -136,9 +159,8 @@ class Client:
         headers = {"Accept": self.accept}
         if login:
             if not all(map(fits_a_header, (login.token, *login.user.values()))):
-                raise TrackerError(
-                    say("The token in {source} has spaces or odd characters; copy it again.", source=login.source)
-                )
+                message = say("The token in {source} has spaces or odd characters; copy it again.", source=login.source)
+                raise TrackerError(message)
             headers |= {login.header: login.scheme + login.token, **login.user}
         self._http = http_client(headers, TIMEOUT_SECONDS, TrackerError)
 
@@ -158,8 +180,12 @@ class Client:
         self._login = None
 
     def quote(self, text: object) -> str:
-        """A server's words for the middle of a sentence, without the token should they echo it."""
+        """A server's words, made fit for a message. If they echo the token, it is hidden."""
         return one_line(str(text).replace(self._login.token, "***") if self._login else str(text), 200).rstrip(".")
+
+    def name_of(self, repo_id: int) -> str | None:
+        """Today's name of the repository with that id, if this host can tell."""
+        return None
 
     def send(self, url: str | httpx.URL, body: Mapping[str, Any] | None = None) -> tuple[Any, httpx.Response]:
         """One GET, or one POST of `body`, with no second try. Returns the JSON and the response."""
@@ -177,21 +203,19 @@ class Client:
         if not response.is_success:
             raise self._refusal(response, value.get("message", "") if isinstance(value, dict) else "")
         if not isinstance(value, dict | list):
-            raise Unavailable(
-                say("{host} did not answer with JSON; check the address and any proxy's login.", host=self.name)
-            )
+            message = say("{host} did not answer with JSON; check the address and any proxy's login.", host=self.name)
+            raise Unavailable(message)
         return value, response
 
     def _exchange(self, url: str | httpx.URL, body: Mapping[str, Any] | None) -> httpx.Response:
         if (origin := origin_of(str(url))) not in self._origins:
-            raise TrackerError(
-                say(
-                    "{host} pointed to another host, {origin}, which kb does not follow; "
-                    "if it has moved there, give its new URL.",
-                    host=self.name,
-                    origin=self.quote(origin),
-                )
+            message = say(
+                "{host} pointed to another host, {origin}, which kb does not follow; "
+                "if it has moved there, give its new URL.",
+                host=self.name,
+                origin=self.quote(origin),
             )
+            raise TrackerError(message)
         if (early := self._last_start + self.spacing - time.monotonic()) > 0:
             pause(early)
         self._last_start = time.monotonic()
@@ -201,13 +225,12 @@ class Client:
             # A host that never answered is a wrong address or no network, which retrying will not mend.
             never_answered = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
             kind = TrackerError if never_answered and not self._was_reached else Unavailable
-            raise kind(
-                say(
-                    "Cannot reach {host} ({error}); check the network and HTTPS_PROXY, then run the command again.",
-                    host=self.name,
-                    error=self.quote(error) or type(error).__name__,
-                )
-            ) from None
+            message = say(
+                "Cannot reach {host} ({error}); check the network and HTTPS_PROXY, then run the command again.",
+                host=self.name,
+                error=self.quote(error) or type(error).__name__,
+            )
+            raise kind(message) from None
         self._was_reached = True
         return response
 
@@ -228,16 +251,8 @@ class Client:
             advice = say("run the command again later")
         elif self._login:
             advice = say("check what the token in {source} may access", source=self._login.source)
-        reason = self.quote(message) or response.reason_phrase
-        error = kind(
-            say(
-                "{host} answered {status} ({reason}); {advice}.",
-                host=self.name,
-                status=status,
-                reason=reason,
-                advice=advice,
-            )
-        )
+        values = {"host": self.name, "status": status, "reason": self.quote(message) or response.reason_phrase}
+        error = kind(say("{host} answered {status} ({reason}); {advice}.", advice=advice, **values))
         if isinstance(error, Missing) and not self._login:
             error.advice = advice
         return error
@@ -319,20 +334,3 @@ class Client:
         items, response = self.send_for_list(url)
         link = response.links.get("next", {}).get("url")
         return items, link and str(response.url.join(link))
-
-
-class PageSize:
-    """Halves when the tracker times out, and grows back while it does not."""
-
-    def __init__(self, largest: int) -> None:
-        self.value = self._largest = largest
-        self._successes = 0
-
-    def shrink(self) -> bool:
-        before, self.value, self._successes = self.value, max(1, self.value // 2), 0
-        return self.value < before
-
-    def succeeded(self) -> None:
-        self._successes += 1
-        if self._successes % PAGES_BEFORE_GROWING == 0:
-            self.value = min(self._largest, self.value * 2)

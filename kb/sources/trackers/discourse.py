@@ -18,7 +18,7 @@ from kb.results import Progress
 from kb.sources.shapes.discourse import thread_from_topic
 from kb.sources.shapes.values import objects, part
 from kb.sources.trackers.client import Client, Forbidden, Login, Missing, Unavailable, is_named_in, spacing_for
-from kb.sources.trackers.mirror import Position, utc_text
+from kb.sources.trackers.cursor import Position, utc_text
 from kb.sources.trackers.tracker import About, Page, Tracker
 from kb.threads import Thread, to_time
 
@@ -42,24 +42,25 @@ def forum_client(site: str, progress: Progress) -> Client:
     return client
 
 
-def _categories(client: Client, site: str) -> list[Row] | None:
-    """Those that the client may read. None if the forum does not say."""
+def _categories(client: Client, site: str) -> list[Row]:
+    """The categories that the client may read. The list is empty if the forum does not say."""
     for page in ("site.json", "categories.json?include_subcategories=true"):
         with suppress(Missing, Forbidden):
             found = client.get(f"{site}/{page}")
             found = found if isinstance(found, dict) else {}
             if listed := objects(found.get("categories") or part(found, "category_list").get("categories")):
                 return [*listed, *(below for each in listed for below in objects(each.get("subcategory_list")))]
-    return None
+    return []
 
 
 def _public_categories(site: str) -> set[int]:
     """A key may open what others cannot read, so this asks without it."""
     with Client(forum_name(site), [site], None, "") as stranger:
-        return {each["id"] for each in _categories(stranger, site) or () if not each.get("read_restricted")}
+        return {each["id"] for each in _categories(stranger, site) if not each.get("read_restricted")}
 
 
 def _bumped(row: Row) -> str:
+    """When the topic last moved to the top of the list."""
     return utc_text(row.get("bumped_at") or row.get("last_posted_at") or row.get("created_at"))
 
 
@@ -73,7 +74,7 @@ def _most_replies(row: Row) -> int:
 
 
 class Discourse(Tracker):
-    """The list has the latest activity first, and each topic in it costs a request."""
+    """A forum lists its topics with the latest activity first, and each topic's text costs a request."""
 
     api = "discourse"
 
@@ -84,6 +85,7 @@ class Discourse(Tracker):
         self._is_whole_forum = not category
         self._list = f"{site}{category or '/latest'}.json"
         self._fetched: set[tuple[int, str]] = set()
+        # The first page shows that this is a forum, and is kept so that reading the list need not ask for it again.
         self._unread_top: list[Row] | None = None
         self._unread_top = self._rows(self._list, 0)
         self._public = _public_categories(site) if client.has_token else None  # None: all that can be read
@@ -91,7 +93,7 @@ class Discourse(Tracker):
         # The list of the latest topics leaves out muted categories, which have them in lists of their own.
         self._muted_lists = [
             f"{site}/c/{each.get('slug') or 'category'}/{each['id']}.json"
-            for each in (None if category else _categories(client, site)) or ()
+            for each in ([] if category else _categories(client, site))
             if not each.get("notification_level", MUTED)
         ]
 
@@ -103,9 +105,8 @@ class Discourse(Tracker):
         query = {"order": "activity", "page": str(page), "per_page": str(TOPICS_PER_PAGE)}
         found = self.client.get(httpx.URL(url, params=query))
         if not isinstance(found, dict) or "topics" not in part(found, "topic_list"):
-            raise Missing(
-                say("{host} does not answer like a Discourse forum; check the address.", host=self.client.name)
-            )
+            message = say("{host} does not answer like a Discourse forum; check the address.", host=self.client.name)
+            raise Missing(message)
         return objects(found["topic_list"]["topics"])
 
     def changes(self, kind: str, position: Position) -> Iterator[Page]:
@@ -142,7 +143,7 @@ class Discourse(Tracker):
             pages_behind += min(times, default=since) < since
             is_far_enough = pages_behind == LOOK_BACK_PAGES or min(times, default=earliest) < earliest
             if is_far_enough or (ids := [row["id"] for row in rows]) in ([], previous):
-                yield Page(position=position.advanced((), None))
+                yield Page(position=position.next_pass())
                 return
             number, previous = number + 1, ids
 
@@ -175,6 +176,7 @@ class Discourse(Tracker):
         return self._public is not None and topic.get("category_id") not in self._public
 
     def _is_wanted(self, row: Row, since: str) -> bool:
+        """Whether the topic is new since then, or its row shows that the held copy is out of date."""
         if (row["id"], _bumped(row)) in self._fetched:
             return False
         if (held := self._mirror.known(row["id"])) is None:

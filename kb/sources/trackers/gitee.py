@@ -32,12 +32,12 @@ def is_gitee(url: str) -> bool:
 class GiteeClient(Client):
     """The token goes in a header, so that no address in a log or a cursor holds it."""
 
-    def __init__(self, site: str, progress: Progress) -> None:
+    def __init__(self, url: str, progress: Progress) -> None:
+        self.site = site = SITE if host_of(url) == host_of(SITE) else origin_of(url)
         is_own = is_named_in("GITEE_HOST", site) if os.environ.get("GITEE_HOST") else site == SITE
-        tokens = (Login(token, name) for name in _TOKENS if is_own and (token := os.environ.get(name, "").strip()))
-        name = site.partition("://")[2]
+        login = Login.from_environment(_TOKENS) if is_own else None
         advice = say("set GITEE_TOKEN") if is_own else say("set GITEE_HOST={site} and GITEE_TOKEN", site=site)
-        super().__init__(name, [site], next(tokens, None), advice, progress)
+        super().__init__(site.partition("://")[2], [site], login, advice, progress)
         self.spacing = spacing_for(site, SECONDS_PER_REQUEST)
 
     def page(self, url: str | httpx.URL) -> tuple[list[Any], str | None]:
@@ -64,17 +64,16 @@ class Gitee(IssueLists):
     number_form = re.compile(r"[A-Za-z][A-Za-z0-9]*")
     comments_move_their_issue = False
 
-    def __init__(self, client: GiteeClient, site: str, name: str) -> None:
-        self.client = client
+    def __init__(self, client: GiteeClient, name: str) -> None:
+        site = client.site
         found = client.get(f"{site}/api/v5/repos/{name}")
         if "full_name" not in found:
             raise Missing(say("{host} does not answer like Gitee; check the address.", host=client.name))
         # Gitee knows the right capitals.
         name = found["full_name"] if str(found["full_name"]).lower() == name.lower() else name
         is_private = bool(found.get("private") or found.get("internal"))
-        self.about = About(name=name, url=f"{site}/{name}", id=found.get("id"), private=is_private)
-        self.lists = ["issue", "comment"]
-        super().__init__(f"{site}/api/v5/repos/{name}/issues")
+        about = About(name=name, url=f"{site}/{name}", id=found.get("id"), private=is_private)
+        super().__init__(client, about, f"{site}/api/v5/repos/{name}/issues")
 
     def count(self) -> int | None:
         _, response = self.client.patiently(lambda: self.client.send(f"{self._issues}?state=all&per_page=1"))
@@ -82,7 +81,7 @@ class Gitee(IssueLists):
         return int(total) if total.isdecimal() else None
 
     def _since(self, time: str) -> str:
-        """In Gitee's own zone, which is right whether or not it reads the offset."""
+        """The time in Gitee's own zone, which is right whether or not Gitee reads the offset."""
         return datetime.fromisoformat(time).astimezone(_BEIJING).isoformat()
 
     def _thread_from(self, issue: Item) -> Thread:
@@ -94,7 +93,3 @@ class Gitee(IssueLists):
     def _issue_of(self, comment: Item) -> str | None:
         number = part(part(comment, "target"), "issue").get("number")
         return str(number) if number else None
-
-
-def site_of(url: str) -> str:
-    return SITE if host_of(url) == host_of(SITE) else origin_of(url)

@@ -1,7 +1,6 @@
 """Trackers whose issues and comments come in two lists: GitHub without a token, and Gitee."""
 
 import logging
-from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,9 +10,10 @@ from typing import Any
 import httpx
 
 from kb.language import say
-from kb.sources.trackers.client import REST_PAGE_SIZE, Missing, PageSize, Unavailable
-from kb.sources.trackers.mirror import Position, utc_text
-from kb.sources.trackers.tracker import Page, Tracker
+from kb.sources.shapes.rest import comment_from_rest, is_pull_request, thread_from_rest
+from kb.sources.trackers.client import REST_PAGE_SIZE, Client, Missing, PageSize, Unavailable
+from kb.sources.trackers.cursor import Position, utc_text
+from kb.sources.trackers.tracker import About, Page, Tracker
 from kb.threads import Comment, Thread
 
 log = logging.getLogger(__name__)
@@ -24,25 +24,35 @@ _OLDEST_CHANGE_FIRST = {"sort": "updated", "direction": "asc"}
 _NEWEST_FIRST = {"sort": "created", "direction": "desc"}
 
 
+def _is_numbered(link: str | None) -> bool:
+    """Whether the link asks for a page by its number, and not by a cursor."""
+    return bool(link and "after" not in httpx.URL(link).params)
+
+
 class IssueLists(Tracker):
-    """Reads comments from the repository's one list of them: a request for a hundred, not one for each issue."""
+    """Reads comments from the repository's one list of them: a request for a hundred, not one for each issue.
+
+    The records have GitHub's shape, unless a subclass reads them otherwise.
+    """
 
     comments_move_their_issue = True  # whether a new comment is known to change its issue's update time
 
-    def __init__(self, issues_url: str) -> None:
+    def __init__(self, client: Client, about: About, issues_url: str) -> None:
+        self.client, self.about = client, about
+        self.lists = ["issue", "comment"]
+        self.lists_comments = True  # until that list has failed for good
         self._issues = issues_url
         self._size = PageSize(REST_PAGE_SIZE)
-        self.lists_comments = True  # until that list has failed for good
 
-    @abstractmethod
-    def _thread_from(self, issue: Item) -> Thread: ...
+    def _thread_from(self, issue: Item) -> Thread:
+        return thread_from_rest(issue, self.about.name)
 
-    @abstractmethod
-    def _comment_from(self, comment: Item, number: str) -> Comment: ...
+    def _comment_from(self, comment: Item, number: str) -> Comment:
+        return comment_from_rest(comment)
 
-    @abstractmethod
     def _issue_of(self, comment: Item) -> str | None:
         """The number of the issue that a listed comment belongs to. None for a pull request's."""
+        return None if is_pull_request(comment) else str(comment["issue_url"]).rpartition("/")[2]
 
     def _since(self, time: str) -> str:
         return time
@@ -60,8 +70,8 @@ class IssueLists(Tracker):
             # Numbered pages shift when an item is edited, and end at 30,000 items, so ask anew by time.
             # That would skip items if the host had not sorted them as asked.
             is_in_order = times == sorted(times) and position.newest in times[-1:]
-            if link and "after" not in httpx.URL(link).params and is_in_order and position.newest != since:
-                position = position.advanced((), None)
+            if _is_numbered(link) and is_in_order and position.newest != since:
+                position = position.next_pass()
             yield replace(self._issues_in(items) if kind == "issue" else self._comments_in(items), position=position)
             if link is None:
                 return
@@ -90,7 +100,8 @@ class IssueLists(Tracker):
             for whole in self._completed(wanting, start, position.until, cursor_name) if wanting else ():
                 yield replace(whole, position=position)
             limit = limit and limit - len(threads)
-            link = link if limit != 0 else None
+            if limit == 0:
+                link = None
             position = replace(position, after=link, until=start if wanting else position.until)
             if link is None:
                 self._mirror.drop_waiting(cursor_name)
@@ -103,15 +114,14 @@ class IssueLists(Tracker):
         return bool(held and (held.updated_at, len(held.comments)) == (thread.updated_at, thread.comment_count))
 
     def _completed(self, threads: list[Thread], start: str, until: str | None, cursor_name: str) -> Iterator[Page]:
-        """The threads as they get all their comments: from the list between two times, or else one by one."""
+        """Give the threads their comments: from the list of all between two times, or else issue by issue."""
         wanting = {str(thread.number): thread for thread in threads}
         found = {number: self._mirror.waiting(cursor_name, number) for number in wanting}
         # Most of a stretch may belong to other threads; past this many pages, asking issue by issue is the better bet.
         stretch = islice(self.changes("comment", Position(start)), len(threads) // 2 + 1)
         for listed in stretch:
-            self._mirror.add_waiting(
-                cursor_name, {n: comments for n, comments in listed.comments.items() if n not in found}
-            )
+            of_others = {number: comments for number, comments in listed.comments.items() if number not in found}
+            self._mirror.add_waiting(cursor_name, of_others)
             page = Page()
             for number, thread in list(wanting.items()):
                 found[number] |= {comment.id: comment for comment in listed.comments.get(number, ())}
@@ -161,16 +171,16 @@ class IssueLists(Tracker):
 
         def attempt() -> tuple[list[Any], str | None]:
             url = self._first_page(self._issues, {"state": "all", **order}, position.since, self._size.value)
-            if position.after and "after" in (link := httpx.URL(position.after)).params:
-                return self.client.page(link.copy_set_param("per_page", self._size.value))
+            if position.after and not _is_numbered(position.after):
+                return self.client.page(httpx.URL(position.after).copy_set_param("per_page", self._size.value))
             return self.client.page(position.after or url)
 
         def shrink() -> bool:
             nonlocal position
-            if position.after and "after" not in httpx.URL(position.after).params:  # a page's number fixes its size
+            if _is_numbered(position.after):  # a page's number fixes its size
                 if order is _NEWEST_FIRST:
                     return False
-                position = position.advanced((), None)
+                position = position.next_pass()
             return self._size.shrink()
 
         items, link = self.client.patiently(attempt, shrink)

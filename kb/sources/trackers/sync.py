@@ -1,33 +1,21 @@
-"""The sync of one repository or forum from its name to the last page, and the list of those that a home follows."""
+"""`kb sync`: fetching what has changed in a repository or forum, and finding what was renamed or deleted."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import Self
+from typing import NamedTuple
 
 from kb.errors import InputError, TrackerError
 from kb.home import Home
-from kb.ids import is_elsewhere, is_url
 from kb.language import say
 from kb.results import ImportReport, Progress
 from kb.sources.trackers import FAILED_REPOSITORY
 from kb.sources.trackers.client import Invalid, Unavailable
-from kb.sources.trackers.github.hosts import Repo
+from kb.sources.trackers.cursor import HISTORY, Cursor, Position, forget_cursor, move_cursors, synced_ids, utc_text
 from kb.sources.trackers.issue_lists import IssueLists
-from kb.sources.trackers.mirror import (
-    HISTORY,
-    Cursor,
-    Mirror,
-    Position,
-    cursor_keys,
-    forget_cursor,
-    move_cursors,
-    synced_ids,
-    utc_text,
-)
-from kb.sources.trackers.places import Place, connected, parsed
+from kb.sources.trackers.mirror import Mirror, name_taken
+from kb.sources.trackers.places import Place, connected, follow
 from kb.sources.trackers.tracker import Page, Tracker
 from kb.store import Store
 from kb.threads import Thread
@@ -37,58 +25,10 @@ log = logging.getLogger(__name__)
 FREE_CENSUS_PAGES = 3  # so short a census is taken at every sync, where no count tells of deletions
 
 
-def follow(home: Home, place: Place | Repo, asked_as: str) -> None:
-    """Put `place` in the settings once, in place of the name it was asked for by."""
-    before = list(home.settings().repos)
-    keys = {place.key, Place.parse(asked_as).key}
-    same = [entry for entry in before if (held := parsed(entry)) and held.key in keys]
-    # A bare name goes wherever the environment points, so an address that the user gave is kept.
-    is_bare = all(entry.strip("/ ").count("/") == 1 and ":" not in entry for entry in (asked_as, *same))
-    wanted = place.name if is_bare else place.url
-    after = list(dict.fromkeys([wanted if entry in same else entry for entry in before] + [wanted]))
-    if after != before:
-        home.save_setting("repos", after)
-
-
-def unfollow(home: Home, store: Store, ref: str) -> bool:
-    """Stop following a repository or a forum, and forget its cursors. Says whether it was followed.
-
-    As in the store, a bare name means that name on every host, and a URL only its own host's.
-    """
-    ref = ref.strip()
-    place = parsed(ref)
-    name = place.name if place else ref.rstrip("/")
-    front_page = re.sub(r"(?:\.git|/issues|/discussions)?/*(?:\?.*)?$", "", ref, count=1)
-    if is_url(ref) and not (place and front_page.lower().endswith(name.lower())):
-        return False  # a thread, a commit or a file
-
-    def is_meant(other: Place | None) -> bool:
-        return other is not None and other.name.lower() == name.lower() and not is_elsewhere(ref, other.url)
-
-    for key in cursor_keys(store):
-        if is_meant(parsed(f"https://{key}")):
-            forget_cursor(store, key)
-    before = home.settings().repos
-    after = [entry for entry in before if not is_meant(parsed(entry))]
-    if len(after) < len(before):
-        home.save_setting("repos", after)
-    return len(after) < len(before)
-
-
-@dataclass(frozen=True)
-class Scope:
+class _Scope(NamedTuple):
     since: str | None  # as `utc_text` writes times
     limit: int | None
     full: bool
-
-    @classmethod
-    def checked(cls, since: datetime | str | None, limit: int | None, full: bool) -> Self:
-        time = utc_text(since)
-        if limit is not None and (not isinstance(limit, int) or limit < 1):
-            raise InputError(say("The limit must be a whole number from 1, not {limit!r}.", limit=limit))
-        if full and (time or limit):
-            raise InputError(say("--full reads every thread to find the deleted ones; leave out --since and --limit."))
-        return cls(time or None, limit, full)
 
 
 def _move(store: Store, mirror: Mirror, old: Place, new: Place) -> None:
@@ -106,9 +46,9 @@ def _make_way(home: Home, store: Store, tracker: Tracker, place: Place) -> None:
     if store.is_empty(place.name):
         forget_cursor(store, place.key)
         return
-    name = tracker.name_of(held_id)
+    name = tracker.client.name_of(held_id)
     if name is None or synced_ids(store).get(place.renamed(name).key, held_id) != held_id:
-        raise Mirror(store, place.name, place.url).taken_over()
+        raise name_taken(place.name)
     moved = place.renamed(name)
     with store.transaction():
         _move(store, Mirror(store, moved.name, moved.url), place, moved)
@@ -124,45 +64,32 @@ def _former_places(store: Store, tracker: Tracker, asked: Place, place: Place) -
     return [each for key, each in former.items() if key != place.key]
 
 
-def sync_place(
-    home: Home,
-    store: Store,
-    ref: str,
-    scope: Scope,
-    report: ImportReport,
-    progress: Progress,
-    meanwhile: Callable[[], object],
-) -> None:
-    """Adds to `report` even when it raises, since the pages before a failure are kept."""
-    asked = Place.parse(ref)
-    with connected(asked, progress) as tracker:
-        tracker.client.meanwhile = meanwhile
-        about = tracker.about
-        place = asked.renamed(about.name)
-        for each in (asked, place):
-            _make_way(home, store, tracker, each)
-        mirror = Mirror(store, place.name, about.url, private=about.private)
-        is_one_visibility = place.repo or about.private  # a public forum may have private categories
-        with store.transaction():
-            store.readmit(place.name)
-            for former in _former_places(store, tracker, asked, place):
-                _move(store, mirror, former, place)
-            if is_one_visibility:
-                store.set_private(place.name, about.url, about.private)
-        follow(home, place, ref)
-        if not tracker.lists:
-            log.warning(say("{name} has its issues turned off, so there is nothing to fetch.", name=place.name))
-        cursor = Cursor(store, place.key, about.id, tracker.api, scope.since)
+def _start(home: Home, store: Store, tracker: Tracker, ref: str, since: str | None) -> tuple[Mirror, Cursor]:
+    """Take over what the tracker says of the place as a whole: its name, and whether it is private."""
+    about, asked = tracker.about, Place.parse(ref)
+    place = asked.renamed(about.name)
+    for each in (asked, place):
+        _make_way(home, store, tracker, each)
+    mirror = Mirror(store, place.name, about.url, private=about.private)
+    is_one_visibility = place.repo or about.private  # a public forum may have private categories
+    with store.transaction():
+        store.readmit(place.name)
+        for former in _former_places(store, tracker, asked, place):
+            _move(store, mirror, former, place)
         if is_one_visibility:
-            cursor.note_privacy()
-        run = _Run(store, tracker, mirror, cursor, progress)
-        try:
-            run.fetch(scope)
-        finally:
-            report.include(replace(mirror.report(), problems=run.problems))
+            store.set_private(place.name, about.url, about.private)
+    follow(home, place, ref)
+    if not tracker.lists:
+        log.warning(say("{name} has its issues turned off, so there is nothing to fetch.", name=place.name))
+    cursor = Cursor(store, place.key, about.id, tracker.api, since)
+    if is_one_visibility:
+        cursor.note_privacy()
+    return mirror, cursor
 
 
 class _Run:
+    """One sync of one repository or forum."""
+
     def __init__(self, store: Store, tracker: Tracker, mirror: Mirror, cursor: Cursor, progress: Progress) -> None:
         self._store = store
         self._tracker = tracker
@@ -170,17 +97,16 @@ class _Run:
         self._cursor = cursor
         self._progress = progress
         self._name = tracker.about.name
-        self.problems: list[str] = []
 
-    def fetch(self, scope: Scope) -> None:
+    def fetch(self, scope: _Scope) -> None:
         cursor = self._cursor
         is_unlimited = not (scope.since or scope.limit)
         # Only a topic's entry in its forum's list tells whether it is private, so the whole list is read for that.
         if (scope.full or (is_unlimited and not cursor.knows_privacy)) and not cursor.is_full:
             cursor.restart(None, full=scope.full)
         self._mirror.rereads = cursor.is_full and not scope.limit
-        begun = [kind for kind in ("issue", "discussion", HISTORY) if cursor.position(kind) != Position()]
-        is_first = not scope.limit and not begun
+        has_begun = any(cursor.position(kind) != Position() for kind in ("issue", "discussion", HISTORY))
+        is_first = not scope.limit and not has_begun
         self._tracker.begin(self._mirror, is_first=is_first)
         if scope.limit:
             self._fetch_latest(scope.since, scope.limit)
@@ -192,7 +118,7 @@ class _Run:
         self._retry_unreadable()
 
     def _fetch_latest(self, since: str | None, limit: int) -> None:
-        """A first look, which moves no position. Discussions fill the places that issues leave."""
+        """Fetch the newest threads without moving a position. If there are too few issues, discussions follow."""
         seen: set[str] = set()
         for kind in self._tracker.lists:
             for page in self._shown(kind, self._tracker.latest(kind, since, limit - len(seen)), limit):
@@ -241,7 +167,7 @@ class _Run:
         def pages() -> Iterator[Page]:
             try:
                 yield from tracker.history(cursor.position(HISTORY), cursor.name)
-            except Invalid:  # a stored link that has lost its meaning
+            except Invalid:  # the stored link is no longer valid
                 yield from tracker.history(replace(cursor.position(HISTORY), after=None), cursor.name)
 
         for page in self._shown("issue", pages()):
@@ -249,18 +175,19 @@ class _Run:
                 numbers = self._save(page)
                 cursor.advance(HISTORY, page.position, numbers if cursor.is_full else ())
                 for kind in tracker.lists if page.is_last else ():
-                    cursor.advance(kind, page.position.advanced((), None))
+                    cursor.advance(kind, page.position.next_pass())
 
     def _changes(self, kind: str) -> Iterator[Page]:
         try:
             yield from self._tracker.changes(kind, self._cursor.position(kind))
         except Invalid:
-            # A stored cursor may outlive its meaning; a time cannot. Discussions come newest first.
+            # The stored link is no longer valid, so go on by time. Discussions come newest first and start over.
             position = self._cursor.position(kind)
             since = position.since if kind == "discussion" else position.newest or position.since
             yield from self._tracker.changes(kind, Position(since))
 
     def _shown(self, kind: str, pages: Iterator[Page], limit: int | None = None) -> Iterator[Page]:
+        """The pages, with progress reported after each."""
         stages = {
             "issue": say("Fetching issues of {name}", name=self._name),
             "comment": say("Fetching comments of {name}", name=self._name),
@@ -278,7 +205,7 @@ class _Run:
         self._mirror.put(replace(thread, live=False), whole=whole, knows_duplicates=self._tracker.knows_duplicates)
 
     def _save(self, page: Page) -> list[str]:
-        """Returns the numbers of the page's threads."""
+        """Store a page. Returns the numbers of its threads."""
         for thread in page.threads:
             self._put(thread)
         for number, comments in page.comments.items():
@@ -288,8 +215,9 @@ class _Run:
         return [str(thread.number) for thread in page.threads] + list(page.unreadable)
 
     def _complete(self, tracker: IssueLists, numbers: set[str], changed: set[str]) -> None:
-        """The list of comments omits deletions and what precedes `since`; an issue's count of them shows both.
+        """Fetch the comments of each issue whose count of them is not that of those held.
 
+        The list of all comments has neither deletions nor what is older than `since`.
         If that list failed, the comments of each issue that has `changed` are read instead.
         """
         for done, number in enumerate(sorted(numbers), 1):
@@ -330,14 +258,13 @@ class _Run:
                     self._put(thread)
             except (Unavailable, InputError) as error:
                 self._mirror.skipped["the server failed to send it"] += 1
-                self.problems.append(
-                    say(
-                        "{name}#{number} is left for the next sync: {error}",
-                        name=self._name,
-                        number=number,
-                        error=error,
-                    )
+                message = say(
+                    "{name}#{number} is left for the next sync: {error}",
+                    name=self._name,
+                    number=number,
+                    error=error,
                 )
+                self._mirror.problems.append(message)
             else:
                 del self._cursor.unreadable[number]
                 self._cursor.save()
@@ -358,14 +285,24 @@ def sync(
     One failing repository does not stop the others: it is named in the report's problems. If all fail, this raises.
     `meanwhile` is called before a long wait for a rate limit and once a minute, with all that has arrived stored.
     """
-    scope = Scope.checked(since, limit, full)
+    scope = _Scope(utc_text(since) or None, limit, full)
+    if limit is not None and (not isinstance(limit, int) or limit < 1):
+        raise InputError(say("The limit must be a whole number from 1, not {limit!r}.", limit=limit))
+    if full and (scope.since or limit):
+        raise InputError(say("--full reads every thread to find the deleted ones; leave out --since and --limit."))
     refs = home.settings().repos if repo is None else (repo,)
     if not refs:
         raise InputError(say("This home follows no repository yet; run `kb sync OWNER/REPO`."))
     report = ImportReport()
     for ref in refs:
         try:
-            sync_place(home, store, ref, scope, report, progress, meanwhile)
+            with connected(Place.parse(ref), progress) as tracker:
+                tracker.client.meanwhile = meanwhile
+                mirror, cursor = _start(home, store, tracker, ref, scope.since)
+                try:
+                    _Run(store, tracker, mirror, cursor, progress).fetch(scope)
+                finally:
+                    report.include(mirror.report())  # the pages before a failure are kept
         except (TrackerError, InputError) as error:
             if len(refs) == 1:
                 raise

@@ -1,4 +1,4 @@
-"""What a sync needs of a service that holds threads, and reading its lists page by page."""
+"""What a sync needs of a service that holds threads."""
 
 import math
 import re
@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from kb.errors import InputError
 from kb.sources.trackers.client import REST_PAGE_SIZE, Client
-from kb.sources.trackers.mirror import Mirror, Position
+from kb.sources.trackers.cursor import Position
+from kb.sources.trackers.mirror import Mirror
 from kb.threads import Comment, Thread
 
 
@@ -22,9 +23,9 @@ class Page:
     total: int | None = None
     threads: list[Thread] = field(default_factory=list)
     comments: dict[str, list[Comment]] = field(default_factory=dict)  # that came apart from their issue, by its number
-    unreadable: dict[str, str] = field(default_factory=dict)  # kind by number: listed, but not sent
+    unreadable: dict[str, str] = field(default_factory=dict)  # the kind of each that was not sent, by number
     skipped: Counter[str] = field(default_factory=Counter)
-    is_last: bool = False  # of the history
+    is_last: bool = False  # whether it ends `IssueLists.history`
 
     @contextmanager
     def unless_too_large(self) -> Iterator[None]:
@@ -41,8 +42,8 @@ class About:
 
     name: str  # the `repo` of its threads
     url: str  # under which their addresses lie
-    id: int | None = None  # stays through a rename
-    private: bool = False  # all of it; otherwise single threads may still be
+    id: int | None = None  # it stays the same through a rename
+    private: bool = False  # whether all of it is private; if not, single threads may still be
 
 
 class Tracker(ABC):
@@ -62,7 +63,7 @@ class Tracker(ABC):
 
     @abstractmethod
     def changes(self, kind: str, position: Position) -> Iterator[Page]:
-        """One of `lists`, from a position to its end."""
+        """Read one of `lists` from a position to its end."""
 
     @abstractmethod
     def latest(self, kind: str, since: str | None, limit: int) -> Iterator[Page]:
@@ -83,7 +84,3 @@ class Tracker(ABC):
     def census_pages(self, numbers: Collection[str]) -> float:
         """About how many requests a census takes, given the threads that are held."""
         return len(numbers) / REST_PAGE_SIZE
-
-    def name_of(self, repo_id: int) -> str | None:
-        """Today's name of another repository on this host, if it can be found."""
-        return None

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from kb.errors import InputError, TrackerError
+from kb.errors import TrackerError
 from kb.ids import id_from_url
 from kb.language import say
 from kb.sources.trackers.client import REST_PAGE_SIZE, Forbidden, Invalid, Missing, PageSize, RateLimited, Unavailable
-from kb.sources.trackers.github.hosts import Client, Repo
-from kb.sources.trackers.mirror import Position
+from kb.sources.trackers.cursor import Position
+from kb.sources.trackers.github import Client, Repo
 from kb.sources.trackers.tracker import About, Page, Tracker
 from kb.threads import Comment, Thread
 
@@ -35,14 +35,8 @@ _UNKNOWN_FIELD = re.compile(r"field '(\w{1,60})' (?:doesn't exist )?on type", re
 _REST_REACTIONS = {"THUMBS_UP": "+1", "THUMBS_DOWN": "-1"}
 _DUPLICATE_CLAIM = re.compile(r"duplicate of \S{0,200}?(?:#|/issues/)(\d{1,12})", re.IGNORECASE)
 
-# Older Enterprise Servers lack some of these.
-OPTIONAL_FIELDS = (
-    "closedByPullRequestsReferences",
-    "duplicateOf",
-    "hasDiscussionsEnabled",
-    "isPinned",
-    "stateReason",
-)
+# Older Enterprise Servers lack some of these. Each starts a line of its own in the queries, which is then left out.
+OPTIONAL_FIELDS = {"closedByPullRequestsReferences", "duplicateOf", "hasDiscussionsEnabled", "isPinned", "stateReason"}
 
 _POST = """
   url body authorAssociation createdAt updatedAt
@@ -95,7 +89,7 @@ def _in_repository(variables: str, selection: str) -> str:
 
 
 def _issues(variables: str, fields: str) -> str:
-    """`all` counts the issues without the filter."""
+    """A query for a page of issues. Its part `all` counts them without the filter."""
     return _in_repository(
         f", $first: Int!, $after: String, $filter: IssueFilters, $order: IssueOrder!{variables}",
         f"""issues(first: $first, after: $after, filterBy: $filter, orderBy: $order) {{
@@ -116,7 +110,7 @@ def _discussions(variables: str, fields: str) -> str:
 
 ABOUT = _in_repository("", "nameWithOwner url databaseId isPrivate hasIssuesEnabled\n hasDiscussionsEnabled\n")
 
-# Each of these by the kind of thread.
+# Each of these has a query for either kind of thread.
 LIST = {"issue": _issues(", $comments: Int!", _ISSUE), "discussion": _discussions(", $comments: Int!", _DISCUSSION)}
 _COUNTED = "number updatedAt comments(first: 1) { totalCount }"
 NUMBERS = {"issue": _issues("", _COUNTED), "discussion": _discussions("", _COUNTED)}
@@ -137,7 +131,7 @@ MORE_REPLIES = f"""query($id: ID!, $first: Int!, $after: String) {{
 }}"""
 
 
-def nodes_of(connection: Node | None) -> list[Any]:
+def _nodes(connection: Node | None) -> list[Any]:
     return [node for node in (connection or {}).get("nodes") or () if node]
 
 
@@ -180,7 +174,7 @@ def _thread(node: Node, comments: list[Comment], **fields: Any) -> Thread:
         title=node["title"],
         state_reason=node.get("stateReason"),
         closed_at=node["closedAt"],
-        labels=[label["name"] for label in nodes_of(node["labels"])],
+        labels=[label["name"] for label in _nodes(node["labels"])],
         comments=comments,
         comment_count=len(comments),
         **fields,
@@ -188,11 +182,11 @@ def _thread(node: Node, comments: list[Comment], **fields: Any) -> Thread:
 
 
 def _events(node: Node, *types: str) -> list[Node]:
-    return [event for event in nodes_of(node["timelineItems"]) if event["__typename"] in types]
+    return [event for event in _nodes(node["timelineItems"]) if event["__typename"] in types]
 
 
 def _claimed_originals(node: Node) -> set[str]:
-    return {number for comment in nodes_of(node["comments"]) for number in _DUPLICATE_CLAIM.findall(comment["body"])}
+    return {number for comment in _nodes(node["comments"]) for number in _DUPLICATE_CLAIM.findall(comment["body"])}
 
 
 def _url(node: Node | None) -> str | None:
@@ -213,21 +207,21 @@ def _marked_original(node: Node) -> str | None:
     return next((url for url in reversed(marked) if url.rpartition("/")[2] in claimed), None)
 
 
-def may_have_lost_events(node: Node) -> bool:
+def _may_have_lost_events(node: Node) -> bool:
     """Whether an issue lacks a timeline event that it should have, as happens silently in a list."""
     if node["state"] == "CLOSED" and not _events(node, "ClosedEvent"):
         return True
     return not _events(node, "MarkedAsDuplicateEvent") and bool(_claimed_originals(node))
 
 
-def issue_from(node: Node) -> Thread:
-    comments = [_comment(comment) for comment in nodes_of(node["comments"])]
+def _issue_from(node: Node) -> Thread:
+    comments = [_comment(comment) for comment in _nodes(node["comments"])]
     if node["state"] != "CLOSED":
         original = None if node.get("stateReason") == "REOPENED" else _marked_original(node)
         return _thread(node, comments, state="open", duplicate_of=original and id_from_url(original))
     closing: Node = next(reversed(_events(node, "ClosedEvent")), {})
     original = _url(node.get("duplicateOf")) or _url(closing.get("duplicateOf")) or _marked_original(node)
-    merged = (pull["url"] for pull in nodes_of(node.get("closedByPullRequestsReferences")) if pull["merged"])
+    merged = (pull["url"] for pull in _nodes(node.get("closedByPullRequestsReferences")) if pull["merged"])
     return _thread(
         node,
         comments,
@@ -238,13 +232,13 @@ def issue_from(node: Node) -> Thread:
     )
 
 
-def discussion_from(node: Node) -> Thread:
+def _discussion_from(node: Node) -> Thread:
     comments = []
-    for top in nodes_of(node["comments"]):
+    for top in _nodes(node["comments"]):
         parent = _comment(top)
         # A deleted comment stays as an empty place for its replies.
         comments += [] if top["deletedAt"] else [parent]
-        comments += [_comment(reply, parent.id) for reply in nodes_of(top["replies"]) if not reply["deletedAt"]]
+        comments += [_comment(reply, parent.id) for reply in _nodes(top["replies"]) if not reply["deletedAt"]]
     return _thread(node, comments, kind="discussion", state="closed" if node["closed"] else "open")
 
 
@@ -252,9 +246,16 @@ def _next_cursor(connection: Node) -> str | None:
     return connection["pageInfo"]["endCursor"] if connection["pageInfo"]["hasNextPage"] else None
 
 
+def _message(error: Node) -> str:
+    return str(error.get("message", ""))
+
+
+def _is_unreadable_link(error: Node) -> bool:
+    return error.get("type") in ("FORBIDDEN", "NOT_FOUND") and not _LINKS.isdisjoint(error.get("path") or ())
+
+
 class GraphqlApi(Tracker):
     api = "graphql"
-    client: Client
 
     def __init__(self, client: Client, repo: Repo) -> None:
         self.client = client
@@ -275,7 +276,7 @@ class GraphqlApi(Tracker):
         yield from self._pages(kind, position, _OLDEST_CHANGE_FIRST, None)
         if kind == "discussion" and position.after:
             # Discussions come newest first, so what changed since the interruption lies before the cursor.
-            yield from self._pages(kind, position.advanced((), None), _OLDEST_CHANGE_FIRST, None)
+            yield from self._pages(kind, position.next_pass(), _OLDEST_CHANGE_FIRST, None)
 
     def latest(self, kind: str, since: str | None, limit: int) -> Iterator[Page]:
         return self._pages(kind, Position(since), _NEWEST_FIRST, limit)
@@ -295,15 +296,12 @@ class GraphqlApi(Tracker):
             where |= {"order": _NEWEST_FIRST} if kind == "issue" else {}
             while True:
                 listed = self.client.patiently(partial(self._ask, NUMBERS[kind], where))[f"{kind}s"]
-                for node in nodes_of(listed):
+                for node in _nodes(listed):
                     # A discussion's count leaves out the replies to its comments.
                     yield str(node["number"]), node["comments"]["totalCount"] if kind == "issue" else sys.maxsize
                 if (after := _next_cursor(listed)) is None:
                     break
                 where["after"] = after
-
-    def name_of(self, repo_id: int) -> str | None:
-        return self.client.name_of(repo_id)
 
     def _pages(self, kind: str, position: Position, order: dict[str, str], limit: int | None) -> Iterator[Page]:
         while limit is None or limit > 0:
@@ -316,8 +314,8 @@ class GraphqlApi(Tracker):
                 self.lists = [each for each in self.lists if each != kind]
                 return
             # Discussions cannot be asked for by time: their pass ends at the first one that is too old.
-            nodes = [node for node in nodes_of(listed) if node["updatedAt"] >= (position.since or "")]
-            after = _next_cursor(listed) if kind == "issue" or len(nodes) == len(nodes_of(listed)) else None
+            nodes = [node for node in _nodes(listed) if node["updatedAt"] >= (position.since or "")]
+            after = _next_cursor(listed) if kind == "issue" or len(nodes) == len(_nodes(listed)) else None
             total = listed["totalCount"] if kind == "issue" or not position.since else None
             position = position.advanced([node["updatedAt"] for node in nodes], after)
             page = Page(position=position, total=total)
@@ -351,13 +349,12 @@ class GraphqlApi(Tracker):
 
     def _add(self, page: Page, kind: str, node: Node) -> None:
         try:
-            if kind == "issue" and may_have_lost_events(node):
+            if kind == "issue" and _may_have_lost_events(node):
                 node = self._one(kind, node["number"])
-            page.threads.append(self._whole(kind, node))
+            with page.unless_too_large():
+                page.threads.append(self._whole(kind, node))
         except Missing:
             page.skipped["deleted while being fetched"] += 1
-        except InputError:
-            page.skipped["empty or too large"] += 1
         except Unavailable:
             self._ask_within_limits(ABOUT, {})  # raises if GitHub as a whole is down
             page.unreadable[str(node["number"])] = kind
@@ -368,10 +365,10 @@ class GraphqlApi(Tracker):
     def _whole(self, kind: str, node: Node) -> Thread:
         self._extend(node["comments"], MORE_COMMENTS[kind], {"number": node["number"]}, kind, "comments")
         if kind == "issue":
-            return issue_from(node)
-        for comment in nodes_of(node["comments"]):
+            return _issue_from(node)
+        for comment in _nodes(node["comments"]):
             self._extend(comment["replies"], MORE_REPLIES, {"id": comment["id"]}, "replies")
-        return discussion_from(node)
+        return _discussion_from(node)
 
     def _extend(self, connection: dict[str, Any], query: str, owner: dict[str, Any], *path: str) -> None:
         """Add a connection's remaining pages to it."""
@@ -412,7 +409,7 @@ class GraphqlApi(Tracker):
         if any("RATE_LIMIT" in str(error.get("type")) or "rate limit" in _message(error).lower() for error in errors):
             raise RateLimited(response)
         unknown = {name for error in errors for name in _UNKNOWN_FIELD.findall(_message(error))}
-        if droppable := unknown.intersection(OPTIONAL_FIELDS) - self._unknown_fields:
+        if droppable := (unknown & OPTIONAL_FIELDS) - self._unknown_fields:
             log.info("%s is too old for %s; going on without.", self.client.name, ", ".join(sorted(droppable)))
             self._unknown_fields |= droppable
             self.knows_duplicates = "duplicateOf" not in self._unknown_fields
@@ -428,13 +425,12 @@ class GraphqlApi(Tracker):
         refused = (error.get("path") or () for error in errors if error.get("type") == "FORBIDDEN")
         if not self._has_missed_pulls and any(_PULL_LINKS.intersection(path) for path in refused):
             self._has_missed_pulls = True
-            log.warning(
-                say(
-                    "The token may not read the pull requests that closed some issues of {name}, so those lack their "
-                    "fix. Give it that access (`pull-requests: read` in a workflow), then run `kb sync --full`.",
-                    name=self._name,
-                )
+            message = say(
+                "The token may not read the pull requests that closed some issues of {name}, so those lack their "
+                "fix. Give it that access (`pull-requests: read` in a workflow), then run `kb sync --full`.",
+                name=self._name,
             )
+            log.warning(message)
 
     def _failure(self, error: Node) -> TrackerError:
         is_in_one_node, cause = "nodes" in (error.get("path") or ()), error.get("type")
@@ -450,11 +446,3 @@ class GraphqlApi(Tracker):
             advice = say("run the command again later")
         values = {"host": self.client.name, "name": self._name, "reason": self.client.quote(_message(error))}
         return kind(say("{host} could not send {name} ({reason}); {advice}.", advice=advice, **values))
-
-
-def _message(error: Node) -> str:
-    return str(error.get("message", ""))
-
-
-def _is_unreadable_link(error: Node) -> bool:
-    return error.get("type") in ("FORBIDDEN", "NOT_FOUND") and not _LINKS.isdisjoint(error.get("path") or ())

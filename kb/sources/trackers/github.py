@@ -1,20 +1,29 @@
-"""Which GitHub a repository is on, which token may be sent there, and requests to it."""
+"""GitHub: which host a repository is on, which token may be sent there, and syncing it without one."""
 
+import logging
 import os
 import re
 import shutil
 import subprocess
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import urlsplit
 
-from kb.errors import InputError
+from kb.errors import InputError, TrackerError
 from kb.ids import is_url, origin_of
 from kb.language import say
 from kb.results import Progress, no_progress
 from kb.sources.trackers import client
+from kb.sources.trackers.client import REST_PAGE_SIZE, Forbidden, Login, Missing
+from kb.sources.trackers.issue_lists import IssueLists
+from kb.sources.trackers.mirror import Mirror
+from kb.sources.trackers.tracker import About
 
+log = logging.getLogger(__name__)
+
+ASSUMED_COMMENTS_PER_ISSUE = 5  # only for the estimate that the user is given; it includes what is read twice
 GH_TIMEOUT_SECONDS = 10  # gh may be waiting on a locked keyring
 
 _GENERAL_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN")
@@ -52,12 +61,9 @@ class Host:
         return self.web.partition("://")[2]
 
 
-GITHUB_COM = Host.at("github.com")
-
-
 def default_host() -> Host:
     """Where a bare `owner/repo` lives."""
-    return Host.configured() or GITHUB_COM
+    return Host.configured() or Host.at("github.com")
 
 
 def host_for(url: str) -> Host:
@@ -99,11 +105,7 @@ class Repo:
         return f"{self.host.rest}/repos/{self.name}"
 
 
-def _from_environment(names: tuple[str, ...]) -> tuple[str, str] | None:
-    return next(((value, name) for name in names if (value := os.environ.get(name, "").strip())), None)
-
-
-def _from_gh(host: Host) -> tuple[str, str] | None:
+def _from_gh(host: Host) -> Login | None:
     if (gh := shutil.which("gh")) is None:
         return None
     # gh would echo these for hosts that they are not meant for.
@@ -118,21 +120,21 @@ def _from_gh(host: Host) -> tuple[str, str] | None:
     except (OSError, subprocess.TimeoutExpired):
         return None
     token = done.stdout.decode("ascii", "replace").strip()
-    return (token, "gh's login") if token and done.returncode == 0 else None
+    return Login(token, "gh's login") if token and done.returncode == 0 else None
 
 
-def find_token(host: Host, *, asks_gh: bool = True) -> tuple[str, str] | None:
-    """A token meant for this host, and where it came from.
+def find_token(host: Host, *, asks_gh: bool = True) -> Login | None:
+    """A token that is meant for this host.
 
     A URL can come from someone else's kb.toml, so a variable's token goes only to the host that the environment names.
     """
     from_gh = _from_gh if asks_gh else lambda _: None
     if host != default_host():
         return from_gh(host)
-    general = _from_environment(_GENERAL_TOKENS)
-    if host.web == GITHUB_COM.web:
+    general = Login.from_environment(_GENERAL_TOKENS)
+    if host.name == "github.com":
         return general or from_gh(host)
-    return _from_environment(_ENTERPRISE_TOKENS) or from_gh(host) or general
+    return Login.from_environment(_ENTERPRISE_TOKENS) or from_gh(host) or general
 
 
 def token_advice(host: Host) -> str:
@@ -146,13 +148,56 @@ class Client(client.Client):
 
     def __init__(self, host: Host, progress: Progress = no_progress, *, asks_gh: bool = True) -> None:
         self.host = host
-        token = find_token(host, asks_gh=asks_gh)
-        super().__init__(
-            host.name, (host.rest, host.graphql), token and client.Login(*token), token_advice(host), progress
-        )
+        login = find_token(host, asks_gh=asks_gh)
+        super().__init__(host.name, (host.rest, host.graphql), login, token_advice(host), progress)
 
     def name_of(self, repo_id: int) -> str | None:
         """An id finds a repository even when another has taken its former name."""
-        with suppress(client.Missing, client.Forbidden):
+        with suppress(Missing, Forbidden):
             return self.get(f"{self.host.rest}/repositories/{repo_id}").get("full_name")  # type: ignore[no-any-return]
         return None
+
+
+class RestApi(IssueLists):
+    """Issues and comments through REST, which needs no token but allows few requests."""
+
+    api = "rest"
+    fair_census_pages = 30  # half of an hour's requests
+
+    def __init__(self, client: Client, repo: Repo) -> None:
+        found = client.get(repo.api)
+        if "full_name" not in found:
+            raise TrackerError(say("{host} does not answer like GitHub; check the address.", host=client.name))
+        url, private = found.get("html_url") or repo.url, bool(found.get("private"))
+        about = About(name=found["full_name"], url=url, id=found.get("id"), private=private)
+        super().__init__(client, about, f"{replace(repo, name=about.name).api}/issues")
+        if not found.get("has_issues", True):
+            self.lists = []
+
+    def begin(self, mirror: Mirror, *, is_first: bool) -> None:
+        """Tell the user what having no token costs."""
+        super().begin(mirror, is_first=is_first)
+        message = say(
+            "Without a token, {name} comes without discussions, closing pull requests or duplicate links. "
+            "To get everything, and faster, {advice}.",
+            name=self.about.name,
+            advice=self.client.advice,
+        )
+        log.warning(message)
+        if (limit := self.client.hourly_limit) and is_first and self.lists:
+            newest = self.client.get(f"{self._issues}?state=all&per_page=1")
+            count = newest[0]["number"] if newest else 0
+            if hours := (5 + count * (1 + ASSUMED_COMMENTS_PER_ISSUE) // REST_PAGE_SIZE) // limit:
+                message = say(
+                    "{host} allows {limit} requests an hour, so about {count:,} issues and pull requests mean "
+                    "{hours} h of waiting. The newest come first, and a sync that you stop resumes there.",
+                    host=self.client.name,
+                    limit=limit,
+                    count=count,
+                    hours=hours,
+                )
+                log.warning(message)
+
+    def census_pages(self, numbers: Collection[str]) -> float:
+        """The list has the pull requests too, which are numbered along with the issues."""
+        return max(map(int, numbers), default=0) / REST_PAGE_SIZE

@@ -1,1 +1,0 @@
-"""Threads from GitHub: through GraphQL with a token, and through REST without."""
