@@ -18,7 +18,7 @@ from kb.store.database import Database, UnreadableValueError, create_whole
 from kb.store.identity import Clues, answer_of, has_address, likeness, suffixed_id
 from kb.store.merge import merge, merge_comments
 from kb.store.schema import MIGRATIONS, STAND_INS
-from kb.store.thread_rows import HEAD, ORIGINS, WAITING, by_id, find, load, try_load, log_change, save, storable
+from kb.store.thread_rows import HEAD, ORIGINS, WAITING, by_id, find, load, log_change, save, storable, try_load
 from kb.threads import PAGE_KINDS, Comment, Correction, Thread
 
 THREADS_PER_COMMIT = 500
@@ -88,6 +88,10 @@ def _placed(db: sqlite3.Connection, thread: Thread) -> tuple[Thread, sqlite3.Row
     # The same name on two hosts is two threads: the later one carries its host in its id.
     hosted = by_id(db, f"{host}/{thread.id}")
     return (replace(thread, id=f"{host}/{thread.id}"), hosted) if row or hosted else (thread, None)
+
+
+def _whole(db: sqlite3.Connection, key: int) -> Thread:
+    return corrections.with_correction(db, load(db, key))
 
 
 class Store:
@@ -290,7 +294,7 @@ class Store:
     def get(self, ref: str) -> Thread | None:
         with self._db.reading() as db:
             row = find(db, ref)
-            return corrections.with_correction(db, load(db, row["key"])) if row else None
+            return _whole(db, row["key"]) if row else None
 
     def key_of(self, ref: str) -> int | None:
         with self._db.reading() as db:
@@ -315,7 +319,7 @@ class Store:
         """The digest and thread of each key that is still held."""
         with self._db.reading() as db:
             held = (row for key in keys for row in db.execute("SELECT key, digest FROM threads WHERE key = ?", (key,)))
-            return {key: (digest, corrections.with_correction(db, load(db, key))) for key, digest in held}
+            return {key: (digest, _whole(db, key)) for key, digest in held}
 
     def threads(self, repo: str | None = None) -> Iterator[Thread]:
         """All threads, or one repository's, by repository and number."""
@@ -391,9 +395,6 @@ class Store:
             rows += self._rows("SELECT id, value, false AS in_force FROM earlier_corrections ORDER BY number DESC")
             found = ((row, corrections.from_row(row)) for row in rows)
             return [(row["id"], each, bool(row["in_force"])) for row, each in found if each and each.kind == "text"]
-
-    def step_back(self, thread_id: str) -> None:
-        corrections.step_back(self, thread_id)
 
     # What has changed, for the index
 
