@@ -94,7 +94,7 @@ class KnowledgeBase:
                 opener.start_encoder()  # it loads while the rest is imported
                 from kb.ranking.searcher import Searcher
 
-                self._searcher = Searcher(self.home, self._store, self._device, opener)
+                self._searcher = Searcher(self.home, self._store, opener)
             return self._searcher
 
     def warm(self) -> None:

@@ -40,7 +40,7 @@ def allow_two_openmp_runtimes() -> None:
 
 
 def has_torch() -> bool:
-    """False in the light install."""
+    """Whether torch and sentence-transformers are there. The light install has neither."""
     return all(map(find_spec, ("torch", "sentence_transformers")))
 
 

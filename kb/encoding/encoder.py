@@ -21,7 +21,7 @@ _THREADS_PER_QUERY = 4  # one short text gains nothing from more
 _TEXTS_PER_ROUND = 1024  # enough for many of them to be equally long
 _TOKENS_PER_BATCH = 320  # enough to pay for reading the weights, and few enough to stay in the processor's cache
 
-# By the places of their texts: token ids, and vectors.
+# A batch maps the place of each text to its token ids, and after the run to its vector.
 _Batch = dict[int, list[int]]
 _Embedded = dict[int, Array]
 
@@ -137,7 +137,7 @@ def _in_order(batches: Sequence[_Embedded]) -> Array:
 
 
 class TorchEncoder:
-    """For a model that does not export."""
+    """The encoder of a model that does not export to ONNX. It loads the model itself."""
 
     def __init__(self, folder: Path) -> None:
         name = Description.load(folder).model

@@ -70,7 +70,7 @@ def _warn_of_torch(error: Exception) -> None:
 
 
 class DirectExport:
-    """Of a ModernBERT, from its files. All that it needs is computed from them, so it suits any revision."""
+    """The export of a ModernBERT, from its files. All that it needs is computed from them, so it suits any revision."""
 
     def __init__(self, model: ModernBert) -> None:
         self._model = model
@@ -104,7 +104,7 @@ class DirectExport:
 
 
 class TracedExport:
-    """Of any model that sentence-transformers has loaded. If it cannot be traced, torch has to run it."""
+    """The export of any model that sentence-transformers has loaded. If it cannot be traced, torch has to run it."""
 
     def __init__(self, model: Any, probes: Array) -> None:
         self._model, self.probes = model, probes

@@ -67,7 +67,7 @@ class Description:
 
     model: str
     prompts: dict[str, str]
-    layout: int = 1  # the first did not say
+    layout: int = 1  # a folder of the first layout has no number
     is_eight_bit: bool = False
     files: str = ""  # `files_stamp` of the model when it was exported
 

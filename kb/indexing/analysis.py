@@ -1,6 +1,7 @@
 """What the index keeps of one thread: its terms, the texts to embed, its error in words, and its fixes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,8 +47,7 @@ def _terms_of(thread: Thread, report: Report, talk: Discussion, remedies: Remedi
     return collector.finish()
 
 
-@dataclass(frozen=True)
-class Analysed:
+class Analysed(NamedTuple):
     terms: Terms
     flags: int
     original: int  # `id_hash` of the thread that it says it duplicates
@@ -57,7 +57,7 @@ class Analysed:
 
 
 def analyse_thread(thread: Thread, splitter: Splitter) -> Analysed:
-    """A correction can come and go without a build, so searches apply it and the index holds the thread without it."""
+    """Read a thread for the index. Its correction is left out, since that can change without a build."""
     thread = replace(thread, correction=None) if thread.correction else thread
     report, reading = report_of(thread), read_thread(thread)
     talk = Discussion(thread, report, reading, splitter)
@@ -74,4 +74,5 @@ def analyse_thread(thread: Thread, splitter: Splitter) -> Analysed:
 
 
 def corrected_remedies(thread: Thread, splitter: Splitter) -> Remedies:
+    """The remedies of a thread with its correction, which a search finds afresh."""
     return Discussion(thread, report_of(thread), read_thread(thread), splitter).remedies()

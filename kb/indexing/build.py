@@ -30,7 +30,7 @@ from kb.store import Store
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_REPORTS = 5  # of a remaking that nobody asked for
+_SECONDS_BETWEEN_REPORTS = 5  # how often the progress is logged while an old index is remade
 # With fewer new threads than this, the last index goes on serving, vectors and all, for the seconds that theirs take.
 _BRIEF_WAIT_THREADS = 2_000
 
@@ -61,7 +61,7 @@ def _model_name(home: Home, asked: str | None) -> str:
 
 
 def _unused(parts: Parts, keys: set[bytes], segments: Iterable[str]) -> set[bytes]:
-    """Those keys that no text of the segments has."""
+    """Those of the text keys that no text of the segments has."""
     for name in segments:
         if keys:
             held = Rows.load(parts.path(name)).text_keys
@@ -149,7 +149,7 @@ class _Build:
 
 
 def build(home: Home, store: Store, options: BuildOptions, imported: ImportReport, progress: Progress) -> BuildReport:
-    """The caller holds the home's writer lock."""
+    """Bring the index up to date with the store. The caller holds the home's writer lock."""
     device, model = options.device or home.settings().device, _model_name(home, options.model)
     embeds = options.vectors and not os.environ.get("KB_NO_VECTORS")
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
@@ -211,7 +211,7 @@ def _is_too_old(home: Home) -> bool:
 
 
 def _remake(home: Home) -> None:
-    """With the home's own encoder and its cached vectors. No command shows its progress, so that is logged."""
+    """Build with the home's own encoder and cached vectors. No command shows this progress, so it is logged."""
     due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
 
     def report(stage: str, done: int, total: int | None) -> None:

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 FEW_TEXTS = 150  # any encoder has done these before torch or a cluster has started
 _GPU_FROM_TEXTS = 1_500  # for fewer, the 8-bit encoder is done before a GPU has the model
-_FIRST_PUBLISHED = 1_000  # texts; from then on, each time that their number has doubled
+_FIRST_PUBLISHED = 1_000  # vectors are first published after this many texts, and then whenever that has doubled
 _TEXTS_AT_ONCE = 64_000
 
 
@@ -42,12 +42,12 @@ class Embedding:
 
     def __init__(self, folder: Path, source: ModelSource | None, device: str, cluster: "RayWorkers | None") -> None:
         """Without a `source`, only the encoder in `folder` is used."""
-        self.devices: list[str] = []  # that have embedded something
+        self.devices: list[str] = []  # those that have embedded something
         self._folder, self._source, self._device, self._cluster = folder, source, device, cluster
         self._count = 0
 
     def expect(self, count: int) -> None:
-        """How many texts will come in all."""
+        """Tell it how many texts will come in all, which decides the device."""
         self._count = count
 
     @cached_property
@@ -88,7 +88,7 @@ class Embedding:
             done += len(vectors)
 
     def embed(self, texts: Sequence[str]) -> Iterator[tuple[Sequence[str], Array]]:
-        """Some of the texts with their vectors, until all are done."""
+        """Yield batches of texts with their vectors, until all are done."""
         if self._cluster and self._source and (self._count > FEW_TEXTS or self._device not in ("auto", "cpu")):
             self.devices = ["ray"]
             yield from self._cluster.embed(self._source.name, map_array(self._folder, "probes"), texts)
@@ -113,7 +113,7 @@ def _digest(*sources: str | bytes) -> str:
 
 
 def vectors_name(segment: str, encoder: str, *missing: bytes) -> str:
-    """Of the part with a segment's vectors. `missing` says which it lacks, if any."""
+    """The name of the part that holds a segment's vectors. `missing` is a mask of those that it lacks, if any."""
     stem = stem_of(segment)
     return f"vectors-{_digest(stem, encoder, *missing)}{segment.removeprefix(stem)}"
 

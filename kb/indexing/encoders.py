@@ -41,6 +41,7 @@ def _listing() -> Path:
 
 
 def offer(key: str, part: Path) -> None:
+    """List an encoder, so that other homes can link to it."""
     with suppress(OSError):
         _listing().mkdir(parents=True, exist_ok=True)
         with replacing(_listing() / f"{_hash(key)}-{_hash(str(part))}") as file:
@@ -48,7 +49,7 @@ def offer(key: str, part: Path) -> None:
 
 
 def offered(key: str, near: Path) -> list[Path]:
-    """The parts that still exist: those on the file system of `near` first, and of those the newest."""
+    """The encoders listed under that key: those on the file system of `near` first, and of those the newest."""
     found = []
     for entry in _listing().glob("[!.]*-*"):
         with suppress(OSError):
@@ -90,7 +91,7 @@ class ModelSource:
 
     @cached_property
     def _export(self) -> "Export":
-        """Straight from the model's files where that is possible, since it is quicker and needs no torch."""
+        """The export comes straight from the model's files where it can, which is quicker and needs no torch."""
         from kb.encoding import modernbert
         from kb.encoding.export import DirectExport, TracedExport
 
@@ -121,7 +122,7 @@ class ModelSource:
         return own
 
     def _quicker(self, own: Path) -> Path:
-        """An encoder of today's layout is welcome, but is worth neither a download nor embedding everything again."""
+        """An export in today's layout, unless that would need a download or would change the vectors."""
         with suppress(ModelError):
             if is_on_disk(self.name) and agrees(self._export.probes, map_array(own, "probes"), EXACT):
                 return self._exported(own)

@@ -4,8 +4,8 @@ import itertools
 import logging
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,7 @@ _IN_WEIGHED_FIELDS = (np.array(WEIGHED_FIELDS)[:, None] & np.arange(_FIELD_SETS)
 _queries = itertools.count()  # of this process
 
 
-@dataclass(frozen=True)
-class Dense:
+class Dense(NamedTuple):
     """The vector side of an index."""
 
     encoder: Encoder

@@ -156,7 +156,10 @@ class KeywordBuilder:
         self._held = [self._merged(group) for group in reversed(groups)]
 
     def _erased(self, held: _Held) -> _Held:
-        """Its rows keep their places and its name its stem, so that a large home's FAISS index stays right."""
+        """The segment without the text of its dead rows.
+
+        The rows keep their places and the name keeps its stem, so that a large home's FAISS index stays right.
+        """
         name = f"{stem_of(held.name)}_{hashlib.sha256(held.live.tobytes()).hexdigest()[:8]}"
         if not self._parts.is_whole(name, thorough=True):
             self._write(name, [self._rows(held.name).erased(held.live)])

@@ -19,7 +19,7 @@ from kb.language import say
 from kb.store import Store
 from kb.text.words import splitter_name
 
-FORMAT = 4  # of `current.json`, by which a release tells an index from a later one
+FORMAT = 4  # of `current.json`; by it a release recognises the index of a later one
 _PART_NAME = re.compile(r"[a-z]+-\w+")
 _CONTENTS = "contents.json"  # each file's size and CRC
 # The code and the data that decide what an index holds of a thread.
@@ -171,7 +171,7 @@ class Manifest:
     analysis: str = ""  # the `analysis_version` that read the threads
     built_at: str | None = None
     checksum: int = 0  # of the store when it was read
-    mark: str = ""  # of the store then, from which it tells what has changed
+    mark: str = ""  # where the store's log of changes stood then
     threads: int = 0
     segments: tuple[str, ...] = ()
     totals: str = ""  # the part with what spans segments: live rows and term frequencies

@@ -5,7 +5,6 @@
 
 import json
 import zlib
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -46,9 +45,8 @@ def checksum_of(text: str) -> int:
     return zlib.crc32(text.encode())
 
 
-@dataclass(frozen=True)
-class Remedies:
-    """Those of one thread, as the index keeps them."""
+class Remedies(NamedTuple):
+    """The remedies of one thread, as the index keeps them."""
 
     thread_id: str
     own: dict[str, Any]  # how the thread ended, for `Own.from_json`
@@ -69,7 +67,7 @@ class Remedies:
     @staticmethod
     @lru_cache(_REMEMBERED_THREADS)
     def from_bytes(data: bytes) -> "Remedies":
-        """The same few threads come close to many queries, so the latest are remembered."""
+        """Read them back. The same few threads come close to many queries, so the latest are remembered."""
         head, _, rest = data.partition(b"\0")
         thread_id, own, setup, cited, each, counts = json.loads(head)
         traits = np.frombuffer(rest, np.float16, len(each) * len(TRAITS)).reshape(-1, len(TRAITS))

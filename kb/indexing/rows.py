@@ -121,13 +121,13 @@ def _bytes_at(column: Array, offsets: Array, row: int) -> bytes:
 
 
 def _packed(values: Sequence[bytes]) -> tuple[Array, Array]:
-    """Their offsets, and all of them as one column."""
+    """The values' offsets, and all values as one column."""
     return offsets_of([len(value) for value in values]), np.frombuffer(b"".join(values), np.uint8)
 
 
 @lru_cache(2)
 def _splitter(tokenizer: str, user_dict: Path | None, name: str) -> Splitter:
-    """One for each worker process; `name` changes with the dictionary's content."""
+    """The splitter of this worker process. `name` changes with the dictionary's content."""
     return Splitter(tokenizer, user_dict)
 
 

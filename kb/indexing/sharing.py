@@ -1,4 +1,4 @@
-"""A home's encoder and vectors, read and put from outside a build. Whoever puts holds the home's writer lock."""
+"""Taking an encoder and vectors out of a home, or into one, for packs. Writing needs the home's writer lock."""
 
 import filecmp
 import hashlib
@@ -69,7 +69,10 @@ def adopt_encoder(home: Home, folder: Path, model: str, probes: Array) -> Path:
 
 
 def _take_in(parts: Parts, folder: Path) -> Path:
-    """Listed under its contents, not its model: a home that builds its own encoder never gets one from elsewhere."""
+    """Make the folder a part of the index.
+
+    It is offered to other homes under its contents and not its model, so that none of them takes it for its own export.
+    """
     files = sorted(path.name for path in files_of(folder))
     digest = hashlib.sha256()
     for file in files:

@@ -67,7 +67,7 @@ def skip(gpu: int, reason: str) -> None:
 
 
 def _fault(gpu: int) -> str | None:
-    """Tried in another process, because FAISS aborts on a card that it has no kernels for."""
+    """Why FAISS cannot use the card, if so. Another process tries it, since FAISS aborts where it lacks kernels."""
     command = [sys.executable, "-P", "-c", _TRIAL, str(gpu)]
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_TRIAL_SECONDS)
@@ -196,7 +196,7 @@ class Vectors:
             asked *= 4
 
     def near_without_faiss(self, query: Array, allowed: Array, count: int) -> Array:
-        """The same, for a process that searches once: importing FAISS's GPU build would double its memory."""
+        """As `near`, for a process that searches once: importing FAISS's GPU build would double its memory."""
         blocks = (self.exact[start : start + _SCAN_BLOCK] for start in range(0, len(self.exact), _SCAN_BLOCK))
         scores = np.concatenate([widened(block) @ query for block in blocks])
         best = np.maximum.reduceat(np.where(self.present, scores, -np.inf), self.offsets[:-1])
@@ -211,7 +211,7 @@ def covered(segments: Sequence[Vectors]) -> int:
 
 
 def write_neighbours(folder: Path, segments: Sequence[Vectors], device: str) -> None:
-    """Each vector is listed under the number of its row."""
+    """Write the shortlisting index of those segments. Each vector is listed under the number of its row."""
     faiss, size = faiss_module(), segments[0].exact.shape[1]
     count = int(sum(np.count_nonzero(each.present) for each in segments))
     lists = round(math.sqrt(count))

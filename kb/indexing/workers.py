@@ -23,7 +23,7 @@ from kb.indexing.rows import Rows, Stored
 from kb.language import say
 
 _PROCESSES_FROM_THREADS = 1_500  # fewer are analysed sooner than the processes start
-_MAX_PROCESSES = 16  # more than one reader of the store can feed
+_MAX_PROCESSES = 16  # the one process that reads the store cannot feed more
 _TEXTS_PER_BLOCK = 256  # on Ray: what is lost, and done again, when a worker dies
 
 Analyse = Callable[[Sequence[Stored]], Rows]
@@ -126,7 +126,7 @@ class RayWorkers:
                 wanted += 1
 
     def embed(self, name: str, probes: Array, texts: Sequence[str]) -> Iterator[tuple[Sequence[str], Array]]:
-        """Some of the texts with their vectors, until all are done. `probes` identify the model."""
+        """Yield batches of texts with their vectors, until all are done. `probes` identify the model."""
         resources = self._ray.cluster_resources()
         on_gpus = self._device not in ("cpu", "mps") and resources.get("GPU", 0) >= 1
         blocks = -(-len(texts) // _TEXTS_PER_BLOCK)

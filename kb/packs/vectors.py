@@ -37,7 +37,7 @@ def _public_name(model: str) -> str:
 
 
 def add_vectors(files: PackFiles, home: Home, keys: Sequence[int], about: About, progress: Progress) -> About:
-    """The home's encoder, and the vectors of all texts of the threads with those keys."""
+    """Pack the home's encoder, and the vectors of all texts of the threads with those keys."""
     with with_current_index(home) as indexed:
         return _add_vectors(files, indexed, keys, about, progress)
 
@@ -72,7 +72,7 @@ def _add_vectors(files: PackFiles, home: Home, keys: Sequence[int], about: About
 
 
 def encoder_in_use(home: Home) -> Path | None:
-    """The one that a build without embedding would publish."""
+    """The encoder that a build without embedding would publish."""
     parts = Parts(home.index)
     if own := own_encoder(parts, home.settings().model):
         return own
@@ -106,7 +106,7 @@ def _adopted(home: Home, files: PackFiles, about: About, probes: Array) -> Path 
 
 
 def take_vectors(home: Home, files: PackFiles, about: About, progress: Progress) -> list[Note]:
-    """Cache them for the next build. A home without an encoder takes the pack's."""
+    """Cache the pack's vectors for the next build. A home without an encoder takes the pack's."""
     if not about.dimensions:
         return []
     probes = archive.read_probes(files, about)

@@ -61,7 +61,7 @@ def _covering(index: Index, query: Query) -> tuple[Array, Array]:
 
 
 def _best(index: Index, rows: Array, scores: Array, count: int) -> Array:
-    """Equal scores are common among copies of one report; the key decides, as it does in any other build."""
+    """The best `count` rows. Copies of one report tie, and their keys decide, so that every build gives the same."""
     if len(rows) <= count:
         return rows
     kept = scores >= scores[top(scores, count)].min()
@@ -70,7 +70,7 @@ def _best(index: Index, rows: Array, scores: Array, count: int) -> Array:
 
 
 def _union(some: Array, others: Array) -> Array:
-    """NumPy's own would import its masked arrays, which a cold search feels."""
+    """As `np.union1d`, which would slow a cold search by importing NumPy's masked arrays."""
     return np.array(sorted({*some.tolist(), *others.tolist()}), np.int64)
 
 
@@ -83,7 +83,7 @@ def find_candidates(
     request: Request,
     corrected: Sequence[int] = (),
 ) -> Array:
-    """Ascending rows. Unresolved threads are among them, since they tell whether a problem is known.
+    """The candidates' rows in ascending order. Unresolved threads are among them, to tell of a known problem.
 
     `corrected` are the keys of threads that count as resolved, whatever the build saw.
     """

@@ -1,12 +1,13 @@
 """How each candidate compares with the query.
 
-Nothing here tells how a thread ended. Its state, reactions and number of comments came after any query in a test.
+Nothing here tells how a thread ended. Its state, reactions and number of comments would flatter a benchmark, because
+they came after the benchmark's queries.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from kb.indexing.terms import (
 from kb.ranking.differences import Comparison, compare_errors, needs_frames
 from kb.ranking.query import Query
 from kb.ranking.request import Request
+from kb.text.setup import Setup
 from kb.text.versions import version_fit
 
 _PAIR_WEIGHT = 0.5
@@ -56,7 +58,11 @@ _AGE_OF_QUESTIONS = 0.15
 
 
 class Overlap:
-    """Each measure gives one value for each candidate. A term weighs the square of its inverse frequency."""
+    """The terms that the query shares with each candidate. A term weighs the square of its inverse frequency.
+
+    A measure gives one value for each candidate. `ours` names fields of the query, and `theirs` fields of a candidate.
+    The mass of a text is the sum of its words' weights.
+    """
 
     def __init__(self, index: Index, query: Terms, rows: Array) -> None:
         held, lengths = index.terms_of(rows)
@@ -135,8 +141,7 @@ class Overlap:
         return np.asarray(((self._found[:, used] & theirs == 0) * self._idf[used]).max(axis=1, initial=0))
 
 
-@dataclass(frozen=True)
-class Traits:
+class Traits(NamedTuple):
     """What a query is like, whatever it is compared with."""
 
     form: Form
@@ -159,7 +164,19 @@ class Evidence:
         return replace(self, rows=self.rows[places], measures=measures)
 
 
-Comparer = Callable[[int], Comparison]  # for a row
+class Asker(NamedTuple):
+    """What is known of one search when its threads have been scored."""
+
+    query: Query
+    setup: Setup
+    vector: Array | None  # None when keywords alone are used
+    evidence: Evidence
+    scores: Array
+    chances: Array  # for each candidate thread: that it is the same problem, and that it is at least related
+    today: float  # in seconds since 1970: the moment from which the age of a remedy is counted
+
+
+Comparer = Callable[[int], Comparison]  # compares the error of a row's thread with the query's
 
 
 def comparer(index: Index, query: Query) -> Comparer:
@@ -204,7 +221,7 @@ def _meanings(index: Index, rows: Array, dense: Dense | None, vector: Array | No
 
 
 def _ridge(vectors: Array, target: Array) -> Array:
-    """By conjugate gradients, since a matrix product would wake BLAS's threads, which then slow the encoder."""
+    """The weights of a ridge regression, by conjugate gradients: NumPy's solver would wake BLAS's spinning threads."""
     rest = direction = np.einsum("cd,d->c", vectors, target)
     weights = np.zeros_like(rest)
     for _ in range(_RIDGE_STEPS):
@@ -263,7 +280,7 @@ def _word_measures(overlap: Overlap) -> dict[str, Array]:
 
 
 def _error_measures(index: Index, query: Query, rows: Array, closeness: Array, compared: Comparer) -> dict[str, Array]:
-    """Aligning is slow, so only the closest candidates are; the others have another error anyway."""
+    """How the errors compare word by word. That is slow, so it is done only for the closest candidates."""
     names = ("aligned", "conflicts", "same_error", "same_main_error", "frames", "version_fit")
     values = np.zeros((len(rows), len(names)))
     places = np.sort(np.lexsort((index.keys[rows], closeness))[-_ALIGNED:])

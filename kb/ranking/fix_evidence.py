@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from kb.indexing.index import Dense, Index
 from kb.indexing.remedies import ASKED, PROBLEM, SAID, SUMMARY, TRAITS, TYPED, Remedies, Remedy
 from kb.indexing.terms import KIND_SHIFT, MAIN_ERROR, OPENING, TITLE, Kind, filter_terms
 from kb.ranking.differences import compare_errors
-from kb.ranking.evidence import Evidence
+from kb.ranking.evidence import Asker
 from kb.ranking.query import Query
 from kb.text.report import Brief
 from kb.text.setup import Comparison, Setup, compare
@@ -23,7 +24,7 @@ _BEST_THREADS, _BY_OTHER_WAY, _CITING_THREADS = 26, 5, 8
 _SMOOTHING = 0.3  # about one fairly rare word, so that a match of next to nothing is not a complete one
 _LITTLE_SMOOTHING = 0.02  # for an error line, which may be all common words
 _MAY_BE_SAME_ERROR = 0.55  # the share of the error's words from which two lines are aligned
-_ALL_WORDS = 0.85  # what the smoothing leaves of a complete match
+_ALL_WORDS = 0.85  # a share that counts as all of the words, since the smoothing keeps it below 1
 _SMALL_HOME = 100  # threads; among so few, being the closest says little
 _WEEK, _YEAR = 7 * 86_400, 365 * 86_400
 _THREAD_MEASURES = (
@@ -39,19 +40,6 @@ _THREAD_MEASURES = (
 
 
 @dataclass(frozen=True)
-class Asker:
-    """What is known of one search when its threads have been scored."""
-
-    query: Query
-    setup: Setup
-    vector: Array | None  # None when keywords alone are used
-    evidence: Evidence
-    scores: Array
-    chances: Array  # for each candidate thread: that it is the same problem, and that it is at least related
-    today: float
-
-
-@dataclass(frozen=True)
 class FixEvidence:
     """Each array has a value, or a row, for each of `remedies`."""
 
@@ -63,6 +51,7 @@ class FixEvidence:
 
 
 def _best(values: Array, count: int, above: float) -> list[int]:
+    """The places of the highest values, leaving out those that are not over `above`."""
     places = np.argsort(-values, kind="stable")[:count]
     return list(places[values[places] > above].tolist())
 
@@ -80,7 +69,10 @@ def _products(vectors: Array) -> Array:
 
 
 def _places_of_threads(index: Index, asker: Asker) -> list[int]:
-    """Among the candidates. A thread also counts for an error in its comments, a remedy's meaning, or its card."""
+    """The candidates whose remedies are weighed, as places among them.
+
+    Besides the best matches, a thread is taken for an error in its comments, for a remedy's meaning, or for its card.
+    """
     measures, rows = asker.evidence.measures, asker.evidence.rows
     places = dict.fromkeys(_best(asker.scores, _BEST_THREADS, -np.inf))
     ways = [(measures["error_anywhere"] + measures["error_line_anywhere"], 0.4), (measures["meaning_elsewhere"], 0.2)]
@@ -94,14 +86,13 @@ def _places_of_threads(index: Index, asker: Asker) -> list[int]:
     return list(places)
 
 
-@dataclass(frozen=True)
-class _Source:
+class _Source(NamedTuple):
     """A thread whose remedies are weighed."""
 
     row: int
     held: Remedies
     place: int  # among the candidates: its own, or that of the closer thread through which it was found
-    is_only_cited: bool = False  # it was found that way
+    is_only_cited: bool = False  # it was found only because a closer thread cites it
 
 
 def _sources(
@@ -324,7 +315,7 @@ def gather(
     remedies_of: Callable[[int], Remedies],
     is_allowed: Callable[[int], bool],
 ) -> FixEvidence | None:
-    """None when none of the threads has a remedy."""
+    """The remedies of the closest threads with their features, or None if none of those threads has a remedy."""
     sources, leads = _sources(index, asker, remedies_of, is_allowed)
     if not sources:
         return None

@@ -16,7 +16,8 @@ from kb.answers.summary import summarise, without_greeting
 from kb.arrays import Array, logistic
 from kb.indexing.remedies import Remedy, checksum_of
 from kb.language import say
-from kb.ranking.fix_evidence import Asker, FixEvidence
+from kb.ranking.evidence import Asker
+from kb.ranking.fix_evidence import FixEvidence
 from kb.ranking.headings import fit_of
 from kb.ranking.matches import Match, Threads, is_for_another
 from kb.ranking.snippet import title_of
@@ -29,9 +30,12 @@ WEIGHTS_FILE = Path(__file__).with_name("fix_weights.json")  # remake it with sc
 MAX_FIXES, SHORTLIST = 8, 15
 WORTH_TRYING = 0.02  # the least chance of a fix that is shown
 SAME_REMEDY = 0.75  # the chance from which two comments are folded
-SAME_REMEDY_IF_TYPED, _SAME_TO_TYPE = 0.5, 0.5  # less will do where both have a reader type the same
+SAME_REMEDY_IF_TYPED, _SAME_TO_TYPE = 0.5, 0.5  # a lower chance will do where both give the same thing to type
+# In the smallest home, a thread needs this chance of being related, or its remedy this share of the problem's words.
 _RELATED_IF_SMALL, _MOST_OF_PROBLEM = 0.3, 0.6
 _RULED_OUT = 30.0  # takes a remedy far behind all others
+_MOST_CONFIDENT = 0.94  # less than the project's own answer gets
+# The features of the best remedy that bear on the chances of all.
 _OF_THE_BEST = (
     *("best_same", "thread_same", "thread_likeness", "thread_headline_missing", "agreement_meaning"),
     *("query_size", "smallness", "is_question", "is_report"),
@@ -44,7 +48,7 @@ def _weighed(weights: Mapping[str, float], values: Mapping[str, Array]) -> Array
 
 
 def _is_ruled_out(evidence: FixEvidence) -> Array:
-    """What is plainly wrong, and in a small home whatever comes close only because nothing else is there."""
+    """A mask of the remedies that are plainly wrong, or that come close only because a small home has nothing else."""
     features = evidence.features
     is_unrelated = features["thread_related"] < _RELATED_IF_SMALL * features["smallness"] ** 2
     is_unrelated &= (features["its_problem"] < _MOST_OF_PROBLEM) & (features["cited_by_closer"] == 0)
@@ -52,7 +56,7 @@ def _is_ruled_out(evidence: FixEvidence) -> Array:
 
 
 def chance_features(evidence: FixEvidence, odds: Array) -> dict[str, Array]:
-    """How far each remedy trails the best, and how good that one is. So the chances keep the order of the odds."""
+    """How far each remedy trails the best, and how good the best is. Chances made of these keep the remedies' order."""
     best, features = odds.argmax(), evidence.features
     weights = np.exp(odds - odds[best])
     return {
@@ -137,7 +141,7 @@ def answer_of(thread: Thread, remedy: Remedy, threads: Threads) -> Answer | None
 
 
 def setups_of(remedies: Sequence[Remedy]) -> tuple[str, ...]:
-    """Where they are reported to have worked: the cards, then the systems, then the software."""
+    """Where the remedies are reported to have worked: the cards, then the systems, then the software."""
     worked = [each.worked_on for each in remedies]
     cards = dict.fromkeys(name for each in worked for name in each.cards)
     systems = dict.fromkeys(name for each in worked for name in each.systems)
@@ -166,7 +170,7 @@ def _fix(evidence: FixEvidence, group: list[int], chance: float, threads: Thread
         threads=tuple(dict.fromkeys(evidence.thread_ids[place] for place in group)),
         setups=setups_of(remedies),
         last_at=datetime.fromtimestamp(max(times), UTC) if times else None,
-        confidence=round(min(chance, 0.94), 3),
+        confidence=round(min(chance, _MOST_CONFIDENT), 3),
         version_note=version_note(asker.setup.versions, best.setup.versions, best.fixed_in, thread.repo)
         if best.fixed_in
         else None,

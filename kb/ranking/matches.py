@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import islice, pairwise
 
 import numpy as np
 
 from kb.answers import Outcome, Own, Resolver, read_thread
-from kb.arrays import Array
 from kb.ids import to_id
 from kb.indexing.analysis import OWN_ANSWER, UNRESOLVED
 from kb.indexing.index import Index
@@ -16,9 +14,8 @@ from kb.indexing.remedies import Remedies
 from kb.indexing.terms import id_hash
 from kb.language import say
 from kb.ranking.differences import Comparison
-from kb.ranking.evidence import Comparer, Evidence
+from kb.ranking.evidence import Asker, Comparer
 from kb.ranking.headings import Fit, fit_of
-from kb.ranking.query import Query
 from kb.ranking.request import Request
 from kb.ranking.snippet import title_of
 from kb.results import Grade, Note
@@ -48,7 +45,7 @@ class Threads:
         self._indexed: dict[int, Remedies] = {}
 
     def at(self, row: int) -> Thread | None:
-        """None for one that was removed since the build."""
+        """The thread of a row, or None if it was removed since the build."""
         if row not in self._loaded:
             key = int(self._index.keys[row])
             _, thread = self._store.by_keys([key]).get(key, (0, None))
@@ -56,12 +53,13 @@ class Threads:
         return self._loaded[row]
 
     def indexed(self, row: int) -> Remedies:
+        """What the index knows of the row's thread: how it ended, its set-up and its remedies."""
         if row not in self._indexed:
             self._indexed[row] = Remedies.from_bytes(self._index.fixes_of(row))
         return self._indexed[row]
 
     def visible(self, ref: str) -> Thread | None:
-        """A link leads to no thread that the search excludes or that is later than its `before`."""
+        """The thread that a link names, unless the search excludes it or it is later than the search's `before`."""
         row = self._index.row_of_name(id_hash(ref))
         thread = self._store.get(ref) if row is None else self.at(row)
         return thread if thread and self._is_visible(thread) else None
@@ -101,76 +99,67 @@ class Match:
         return self.shown.state == "open" and self.outcome.answer is None and self.shown.correction is None
 
 
-@dataclass(frozen=True)
 class Matcher:
-    index: Index
-    threads: Threads
-    request: Request
-    setup: Setup  # the asker's
-    evidence: Evidence
-    scores: Array
-    chances: Array
-    compared: Comparer
-    query: Query
+    """Turns the scored candidates of one search into matches, reading only the threads that it needs."""
 
-    @cached_property
-    def _order(self) -> Array:
-        return np.lexsort((-self.index.keys[self.evidence.rows], -self.scores))
+    def __init__(self, index: Index, threads: Threads, request: Request, asker: Asker, compared: Comparer) -> None:
+        self._index, self._threads, self._request, self._compared = index, threads, request, compared
+        self._query, self._setup = asker.query, asker.setup
+        self._evidence, self._chances = asker.evidence, asker.chances
+        self._is_corrected = np.isin(index.keys[asker.evidence.rows], threads.corrected)
+        self._order = np.lexsort((-index.keys[asker.evidence.rows], -asker.scores))  # places, the best first
+        self._written_errors = [*self._query.report.errors_as_written, request.text.strip().partition("\n")[0]]
 
     def _graded(self, place: int, comparison: Comparison) -> tuple[float, Grade]:
-        (same, related), traits = self.chances[place].tolist(), self.evidence.traits
+        (same, related), traits = self._chances[place].tolist(), self._evidence.traits
         if comparison.differences or traits.is_vague:
             same = min(same, _DOUBTFUL)
         # Whatever the odds, a thread is worth showing if it has the very error, or all of a few words in its title.
         has_error = comparison.is_same and (traits.form == "error line" or not traits.is_generic)
-        has_words = traits.form == "question" and self.evidence.measures["headline_in_title"][place] > 0.99
+        has_words = traits.form == "question" and self._evidence.measures["headline_in_title"][place] > 0.99
         is_related = max(same, related) >= RELATED or has_error or has_words
         same = round(same, 3)
         return same, "same" if same >= CONFIDENT else "related" if is_related else "weak"
 
     def _match(self, place: int) -> Match | None:
-        row = int(self.evidence.rows[place])
-        if (thread := self.threads.at(row)) is None or self._does_not_hold(row, thread):
+        row = int(self._evidence.rows[place])
+        if (thread := self._threads.at(row)) is None or self._does_not_hold(row, thread):
             return None
-        comparison, outcome = self.compared(row), self.threads.resolver.resolve(thread)
+        comparison, outcome = self._compared(row), self._threads.resolver.resolve(thread)
         if not self._fit(row).holds:  # a FAQ's entry about another file or port may still be worth reading
             confidence, grade = self._graded(place, comparison)
             grade = "related" if grade == "same" else grade
             return Match(place, comparison, min(confidence, _DOUBTFUL), grade, thread, thread, outcome)
         match = Match(place, comparison, *self._graded(place, comparison), thread, thread, outcome)
-        original = self.threads.visible(outcome.original) if outcome.original and not thread.correction else None
-        repos = {repo.lower() for repo in self.request.repos}
+        original = self._threads.visible(outcome.original) if outcome.original and not thread.correction else None
+        repos = {repo.lower() for repo in self._request.repos}
         if original and (not repos or (original.repo or "").lower() in repos):
-            theirs = self.threads.resolver.resolve(original)
+            theirs = self._threads.resolver.resolve(original)
             if theirs.answer is None and outcome.answer and not original.correction:
                 theirs = replace(theirs, answer=outcome.answer, resolution=outcome.resolution)
             match = replace(match, shown=original, outcome=theirs, duplicates=[thread.id])
         answer = match.outcome.answer
-        is_written = answer and (answer.kind == "curated" or self.index.flags[row] & OWN_ANSWER)
+        is_written = answer and (answer.kind == "curated" or self._index.flags[row] & OWN_ANSWER)
         if is_written and (comparison.is_same_main or match.grade == "same" or self._heads_error(row)):
             return replace(match, confidence=max(match.confidence, _OWN), grade="same", is_own=True)
         return match
 
     def _fit(self, row: int) -> Fit:
         """How the heading of an answer or a FAQ entry fits the query. Other threads have no heading to go by."""
-        thread = self.threads.at(row) if self.index.flags[row] & OWN_ANSWER else None
+        thread = self._threads.at(row) if self._index.flags[row] & OWN_ANSWER else None
         return fit_of(thread.title, self._written_errors) if thread else Fit(True, 1.0)
-
-    @cached_property
-    def _written_errors(self) -> list[str]:
-        return [*self.query.report.errors_as_written, self.request.text.strip().partition("\n")[0]]
 
     def _heads_error(self, row: int) -> bool:
         """Whether an answer or a FAQ entry is headed by the query's error, or by a telling stretch of it."""
-        if not self.index.flags[row] & OWN_ANSWER:
+        if not self._index.flags[row] & OWN_ANSWER:
             return False
-        [theirs] = self.index.briefs_of(np.array([row]))
-        tokens = [token for token in tokens_of((*theirs.errors, theirs.title)[0], self.query.is_known) if token.key]
+        [theirs] = self._index.briefs_of(np.array([row]))
+        tokens = [token for token in tokens_of((*theirs.errors, theirs.title)[0], self._query.is_known) if token.key]
         is_telling = len(tokens) >= _HEADING_WORDS or any(token.role is Role.CODE for token in tokens)
-        heading, ours = " ".join(token.key for token in tokens), self.query.brief
-        lines = (" ".join(identity(line, self.query.is_known)) for line in (*ours.errors[:1], ours.title))
+        heading, ours = " ".join(token.key for token in tokens), self._query.brief
+        lines = (" ".join(identity(line, self._query.is_known)) for line in (*ours.errors[:1], ours.title))
         return (
-            is_telling and any(f" {heading} " in f" {line} " for line in lines) and not self.compared(row).differences
+            is_telling and any(f" {heading} " in f" {line} " for line in lines) and not self._compared(row).differences
         )
 
     def _does_not_hold(self, row: int, thread: Thread) -> bool:
@@ -178,7 +167,7 @@ class Matcher:
         if thread.kind != "answer":
             return False
         is_withdrawn = not (thread.correction and thread.correction.comment)
-        return is_withdrawn or is_for_another(self.setup, self.threads.indexed(row).setup) or not self._fit(row).holds
+        return is_withdrawn or is_for_another(self._setup, self._threads.indexed(row).setup) or not self._fit(row).holds
 
     def best(self) -> Match | None:
         """The closest thread, resolved or not."""
@@ -186,16 +175,16 @@ class Matcher:
 
     def own_answers(self) -> list[Match]:
         """The project's own answers to the query's problem, the most specific, closest and latest first."""
-        rows, measures = self.evidence.rows, self.evidence.measures
-        is_written = (self.index.flags[rows] & OWN_ANSWER > 0) | np.isin(self.index.keys[rows], self.threads.corrected)
-        is_close = (measures["same_main_error"] > 0) | (self.chances[:, 0] >= CONFIDENT)
+        rows, measures = self._evidence.rows, self._evidence.measures
+        is_written = (self._index.flags[rows] & OWN_ANSWER > 0) | self._is_corrected
+        is_close = (measures["same_main_error"] > 0) | (self._chances[:, 0] >= CONFIDENT)
         has_error = is_written.copy()  # the measures align only the closest few errors
         has_error[is_written] = [
-            self._heads_error(row) or self.compared(row).is_same_main for row in rows[is_written].tolist()
+            self._heads_error(row) or self._compared(row).is_same_main for row in rows[is_written].tolist()
         ]
         written = is_written & is_close
         # A close thread may be of a family in which another has the written answer.
-        lent = is_close & bool(self.threads.corrected)
+        lent = is_close & bool(self._threads.corrected)
         places: list[int] = []
         for mask in (has_error, written, lent):
             holding = (place for place in self._order[mask[self._order]] if self._fit(int(rows[place])).holds)
@@ -205,7 +194,7 @@ class Matcher:
         def preference(match: Match) -> tuple[bool, bool, bool, float, float]:
             written_at = match.outcome.answer and match.outcome.answer.created_at
             is_answer = match.shown.kind == "answer"
-            is_for_ours = is_answer and any(compare(self.setup, self.threads.indexed(int(rows[match.place])).setup))
+            is_for_ours = is_answer and any(compare(self._setup, self._threads.indexed(int(rows[match.place])).setup))
             is_for_all = not (is_answer and match.shown.body)  # the body names the set-up that it is for
             closeness = self._fit(int(rows[match.place])).closeness
             return is_for_ours, is_for_all, is_answer, closeness, written_at.timestamp() if written_at else 0.0
@@ -214,32 +203,32 @@ class Matcher:
 
     def closest(self, own_answers: Sequence[Match]) -> list[Match]:
         """The best k after the project's own answers. No thread comes twice."""
-        rows, resolved_only = self.evidence.rows, self.request.resolved_only
-        is_open = (self.index.flags[rows] & UNRESOLVED > 0) & ~np.isin(self.index.keys[rows], self.threads.corrected)
+        rows, resolved_only = self._evidence.rows, self._request.resolved_only
+        is_open = (self._index.flags[rows] & UNRESOLVED > 0) & ~self._is_corrected
         found: dict[str, Match] = {}
         for own in own_answers:
             found.setdefault(own.shown.id, own)
         for place in self._order.tolist():
-            if len(found) >= self.request.k:
+            if len(found) >= self._request.k:
                 break
             match = None if resolved_only and is_open[place] else self._match(place)
             if match and not (resolved_only and match.is_unresolved):
                 first = found.setdefault(match.shown.id, match)
                 first.duplicates += [each for each in match.duplicates if each not in first.duplicates]
         # Only a thread whose error differs can score higher than another and yet be less likely the same problem.
-        matches = sorted(found.values(), key=lambda match: match.grade != "same")[: self.request.k]
+        matches = sorted(found.values(), key=lambda match: match.grade != "same")[: self._request.k]
         for earlier, later in pairwise(matches):
             later.confidence = min(later.confidence, earlier.confidence)
         self._list_duplicates(matches)
         return matches
 
     def _list_duplicates(self, matches: list[Match]) -> None:
-        """Add to each the lower candidates that duplicate it."""
-        found, ranked = {match.shown.id: match for match in matches}, self.evidence.rows[self._order]
+        """Give each match the ids of the lower candidates that are duplicates of it."""
+        found, ranked = {match.shown.id: match for match in matches}, self._evidence.rows[self._order]
         names = [id_hash(each) for match in found.values() for each in (match.shown.id, *match.duplicates)]
-        claiming = np.isin(self.index.originals[ranked], names) & ~np.isin(self.index.names[ranked], names)
-        for thread in filter(None, map(self.threads.at, ranked[claiming][:_MAX_EXTRA_LOADS].tolist())):
-            if match := found.get(self.threads.resolver.original_of(thread) or ""):
+        claiming = np.isin(self._index.originals[ranked], names) & ~np.isin(self._index.names[ranked], names)
+        for thread in filter(None, map(self._threads.at, ranked[claiming][:_MAX_EXTRA_LOADS].tolist())):
+            if match := found.get(self._threads.resolver.original_of(thread) or ""):
                 match.duplicates.append(thread.id)
 
 

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from kb.arrays import Array
 from kb.errors import StorageError
@@ -16,8 +17,8 @@ from kb.indexing.remedies import Remedies
 from kb.indexing.terms import id_hash
 from kb.language import say
 from kb.ranking.candidates import allowed_rows, find_candidates
-from kb.ranking.evidence import Comparer, Evidence, comparer, weigh
-from kb.ranking.fix_evidence import Asker, FixEvidence, gather
+from kb.ranking.evidence import Asker, Comparer, Evidence, comparer, weigh
+from kb.ranking.fix_evidence import FixEvidence, gather
 from kb.ranking.fixes import FixWeights, own_fix, ranked_fixes, worth_trying
 from kb.ranking.matches import Match, Matcher, Threads, still_open, verdict
 from kb.ranking.query import Query
@@ -30,11 +31,10 @@ from kb.text.setup import read_setup
 from kb.text.versions import should_have_fix, version_note
 
 _USUAL_CANDIDATES_UP_TO = 40  # hits; a search for more takes more candidates, on which its fixes must not depend
-_CAUSES, _CAUSES_IF_GENERIC = 3, 2  # different answers to one error
+_CAUSES, _CAUSES_IF_GENERIC = 3, 2  # from this many different answers, an error is said to have several causes
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     """A search before its candidates are scored."""
 
     opened: Opened
@@ -42,7 +42,7 @@ class Found:
     compared: Comparer
     evidence: Evidence | None  # None without candidates
     model: str | None  # None when keywords alone were used
-    encoder: list[float]  # its fingerprint
+    encoder: list[float]  # the fingerprint of the model, by which tuned weights are found
     notes: list[Note]
     dense: Dense | None
     vector: Array | None  # the query's
@@ -50,17 +50,15 @@ class Found:
 
 
 class Searcher:
-    def __init__(self, home: Home, store: Store, device: str | None, opener: Opener | None = None) -> None:
-        """An `opener` that the caller made earlier may have begun to load the encoder."""
-        self._home, self._store = home, store
-        self.opener = opener or Opener(home, device)
+    def __init__(self, home: Home, store: Store, opener: Opener) -> None:
+        self._home, self._store, self.opener = home, store, opener
 
     def warm(self) -> None:
         if manifest_file(self._home).exists():
             self.search(Request("预热 RuntimeError: warm up"))
 
     def find(self, request: Request, *, vectors: bool = True) -> Found | None:
-        """The candidates and their evidence. None for an empty home."""
+        """The candidates and their evidence, or None for an empty home."""
         while True:
             stamp = self.opener.stamp()
             try:
@@ -141,9 +139,7 @@ class Ranking:
         chances, setup = weights.chances(evidence, scores), read_setup(request.text)
         self._asker = Asker(found.query, setup, found.vector, evidence, scores, chances, today)
         self.threads = Threads(self._index, store, request)
-        self._matcher = Matcher(
-            self._index, self.threads, request, setup, evidence, scores, chances, found.compared, found.query
-        )
+        self._matcher = Matcher(self._index, self.threads, request, self._asker, found.compared)
 
     def fix_evidence(self) -> FixEvidence | None:
         corrected = set(self.threads.corrected)
@@ -168,7 +164,7 @@ class Ranking:
         return Hits(hits, tuple(notes), fixes=fixes, shortlist=tuple(listed) if request.shortlist else ())
 
     def _several_causes(self, fixes: Sequence[Fix]) -> list[Note]:
-        """Where the query is little but an error, and the threads that have it were solved in different ways."""
+        """A note for a query that is little but an error, if the threads that have it were solved in different ways."""
         evidence = self._asker.evidence
         same = self._index.names[evidence.rows[evidence.measures["same_main_error"] > 0]]
         count = len({fix.threads[0] for fix in fixes if id_hash(fix.threads[0]) in same})

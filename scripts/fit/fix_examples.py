@@ -1,6 +1,5 @@
 """The labelled reports that the ranking of fixes is fitted to, each replayed in its tracker as that stood."""
 
-import json
 import random
 import tempfile
 from collections.abc import Iterator
@@ -16,17 +15,9 @@ from kb.ranking.fix_evidence import FixEvidence
 from kb.ranking.request import Request
 from kb.ranking.searcher import Ranking
 from kb.text.report import read_query
+from scripts import homes
 
-LABELS = Path(__file__).parents[1] / "labels/fixes"
-TRACKERS = {
-    "rocm": "ROCm/ROCm",
-    "onnxruntime": "microsoft/onnxruntime",
-    "weex": "alibaba/weex",
-    "openeuler": "openEuler's repositories on Gitee",
-    "ik-llama": "ikawrakow/ik_llama.cpp",
-    "titanium": "Titanium's Q&A site",
-    "xamarin": "Xamarin's Bugzilla, 2015",
-}
+TRACKERS = ("rocm", "onnxruntime", "weex", "openeuler", "ik-llama", "titanium", "xamarin")
 # These were labelled on archives that name a comment by its place in the thread.
 _ANCHORS = {"rocm": "comment", "openeuler": "issuecomment", "ik-llama": "issuecomment"}
 _APPS = ("weex", "titanium", "xamarin")  # the others are about systems, and neither kind has a fix for the other
@@ -53,7 +44,7 @@ class Example:
 
 def labels_of(tracker: str) -> dict[str, Label]:
     labels = {}
-    for file in sorted(LABELS.glob(f"{tracker}.*tsv")):
+    for file in sorted(homes.LABELS.glob(f"fixes/{tracker}.*tsv")):
         for row in read_label_table(file):
             fixes, partly = frozenset(row["fixes"]), frozenset(row["partly"])
             labels[row["id"]] = Label(fixes, partly, fixes.union(partly, row["judged"]))
@@ -68,12 +59,7 @@ def _as_labelled(thread: Thread, tracker: str) -> Thread:
 
 
 def threads_of(exports: Path, tracker: str) -> list[Thread]:
-    file = exports / f"{tracker}.jsonl"
-    if not file.exists():
-        print(f"Left out: {file} is missing. Make it with `kb export` from a home of {TRACKERS[tracker]}.")
-        return []
-    with file.open(encoding="utf-8") as lines:
-        return [_as_labelled(Thread.from_dict(json.loads(line)), tracker) for line in lines]
+    return [_as_labelled(thread, tracker) for thread in homes.threads_of(exports, tracker)]
 
 
 def forms_of(report: Thread) -> dict[str, str]:

@@ -4,7 +4,6 @@ The replays take about twenty minutes on two cores, and are kept in CACHE. Delet
 or to the features.
 """
 
-import argparse
 import json
 import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,7 +18,8 @@ from scipy.special import expit
 from kb.arrays import Array
 from kb.bot.choice import FIRST_ALONE, FURTHER, MAX_OFFERED
 from kb.ranking.fixes import MAX_FIXES, WEIGHTS_FILE, WORTH_TRYING, FixWeights, chance_features
-from scripts.fit.fix_examples import LABELS, TRACKERS, Example, Label, labels_of, replayed
+from scripts.fit.fix_examples import TRACKERS, Example, Label, labels_of, replayed
+from scripts.homes import LABELS, arguments
 
 SURE = 0.6
 # Keywords alone tell a foreign error less well from a faint match, so they need a higher bar.
@@ -178,7 +178,7 @@ def fit_chance(searches: Sequence[Judged], order: FixWeights) -> dict[str, float
 
 
 def fit_sameness(searches: Sequence[Judged]) -> dict[str, float]:
-    lines = (LABELS.parent / "same_remedy.tsv").read_text(encoding="utf-8").splitlines()[1:]
+    lines = (LABELS / "same_remedy.tsv").read_text(encoding="utf-8").splitlines()[1:]
     pairs = {(one, other): same == "1" for one, other, same in (line.split("\t") for line in lines)}
     partners: dict[str, list[str]] = {}
     for one, other in pairs:
@@ -248,8 +248,7 @@ def left_out(searches: Sequence[Judged]) -> dict[str, FixWeights]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("exports", type=Path, help="a folder with a `kb export` file, NAME.jsonl, for each tracker")
+    parser = arguments(__doc__)
     parser.add_argument("cache", type=Path, help="a folder for the replays, which later runs reuse")
     options = parser.parse_args()
     everything, shipped = read_searches(options.exports, options.cache), {}
