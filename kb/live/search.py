@@ -12,6 +12,7 @@ from kb.errors import InputError, StorageError, TrackerError
 from kb.hits import Hits
 from kb.home import Home
 from kb.indexing.build import BuildOptions, build
+from kb.indexing.current import Opener
 from kb.indexing.manifest import Manifest
 from kb.language import say
 from kb.live.projects import projects_in, with_suggestion
@@ -53,7 +54,7 @@ def _scratch() -> Iterator[AddAndSearch]:
         def add_and_search(threads: Iterable[Thread], request: Request) -> Hits:
             store.put(threads)
             build(home, store, BuildOptions(vectors=False), ImportReport(), no_progress)
-            return Searcher(home, store, "cpu").search(request)
+            return Searcher(home, store, Opener(home, "cpu")).search(request)
 
         yield add_and_search
 
