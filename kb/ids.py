@@ -5,7 +5,7 @@ An id is `owner/repo#N` for a tracker's thread, `forum.host#N` for a topic, and 
 
 import re
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 _THREAD_PATH = re.compile(
     r"/(?:api/v\d/)?(?:repos/)?([\w.-]+/[\w.-]+)/(?:-/)?(?:issues|discussions|pull)/(\w+)(?:/.*)?"
@@ -20,11 +20,16 @@ def is_url(text: str) -> bool:
     return text.lower().startswith(("http://", "https://"))
 
 
-def host_of(url: str | None) -> str | None:
+def _split(url: str) -> SplitResult:
+    """The parts of an address, which are all empty if it is malformed."""
     try:
-        host = urlsplit(url or "").hostname
+        return urlsplit(url)
     except ValueError:
-        return None
+        return urlsplit("")
+
+
+def host_of(url: str | None) -> str | None:
+    host = _split(url or "").hostname
     return host and host.removeprefix("www.").removeprefix("api.")
 
 
@@ -57,44 +62,38 @@ def is_same_site(named: str, url: str) -> bool:
 
 
 def fits_a_header(token: str) -> bool:
-    """Asked before a token is sent, since the HTTP library would refuse the header and quote it in its error."""
+    """Whether a token can be sent. The HTTP library would refuse any other, and quote it in its error."""
     return all("!" <= character <= "~" for character in token)
 
 
 def id_from_url(url: str) -> str | None:
     """The id behind the web or API address of an issue, a discussion or one of their comments."""
-    try:
-        found = _THREAD_PATH.fullmatch(urlsplit(url).path)
-    except ValueError:
-        return None
+    found = _THREAD_PATH.fullmatch(_split(url).path)
     return f"{found[1]}#{found[2]}" if found else None
 
 
 def is_elsewhere(ref: str | None, url: str | None) -> bool:
-    """Whether both are addresses, and of different hosts. The same name there means another thread or repository."""
+    """Whether both are addresses, and on different hosts, where one name means different threads or repositories."""
     hosts = {host_of(ref), host_of(url)}
     return len(hosts) == 2 and None not in hosts
 
 
 def forum_name(url: str) -> str:
-    """What stands for a forum where a repository has `owner/repo`: its front page, without the scheme."""
+    """The address of a forum's front page without the scheme. It is to a forum what `owner/repo` is to a repository."""
     site, slash, path = re.split("[?#]", url.partition("://")[2])[0].rstrip("/").partition("/")
     return site.rpartition("@")[2].lower().removeprefix("www.") + _FORUM_PAGE.sub("", slash + path)
 
 
 def topic_id(url: str) -> str | None:
     """The id behind the address of a Discourse topic or of one of its posts."""
-    try:
-        found = _TOPIC_PATH.fullmatch(urlsplit(url).path)
-    except ValueError:
-        return None
+    found = _TOPIC_PATH.fullmatch(_split(url).path)
     return f"{forum_name(url)}#{found[1]}" if found and is_url(url) else None
 
 
 def to_id(ref: str) -> str:
-    """An id for what a user may name a thread by: an id or a URL."""
+    """The id of the thread that a user names by its id or its URL."""
     ref = ref.strip()
-    return (id_from_url(ref) or topic_id(ref) if is_url(ref) else None) or ref
+    return (id_from_url(ref) or topic_id(ref) or ref) if is_url(ref) else ref
 
 
 def repo_of(thread_id: str) -> str | None:

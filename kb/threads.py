@@ -22,9 +22,8 @@ def to_time(value: datetime | date | str | None) -> datetime | None:
         time = value if isinstance(value, datetime) else datetime.fromisoformat(str(value).strip())
         return time.replace(tzinfo=UTC) if time.tzinfo is None else time.astimezone(UTC)
     except (ValueError, OverflowError):
-        raise InputError(
-            say("{value!r} is not a date; write it as 2024-05-31 or 2024-05-31T08:00:00Z.", value=str(value)[:40])
-        ) from None
+        message = say("{value!r} is not a date; write it as 2024-05-31 or 2024-05-31T08:00:00Z.", value=str(value)[:40])
+        raise InputError(message) from None
 
 
 def time_text(time: datetime) -> str:
@@ -41,6 +40,8 @@ def _plain(value: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class _Post:
+    """The fields that a thread and a comment share."""
+
     body: str = ""
     url: str | None = None
     author: str | None = None
@@ -103,11 +104,12 @@ class Correction:
     def __post_init__(self) -> None:
         object.__setattr__(self, "made_at", to_time(self.made_at))
         has_text = isinstance(self.comment, Comment) and self.comment.body.strip()
-        if not (self.kind in ("comment", "text") if has_text else self.kind == "none" and self.comment is None):
+        is_valid = (self.kind in ("comment", "text") and has_text) or (self.kind == "none" and self.comment is None)
+        if not is_valid:
             raise InputError("A correction is of the kind 'comment' or 'text' and has a comment, or is 'none'.")
 
     def answer_in(self, thread: "Thread") -> Comment | None:
-        """The answer as it reads today: with its edits, for as long as the thread shows the chosen comment."""
+        """The chosen answer. While the thread still shows that comment, this is its current text, with any edits."""
         chosen = self.comment
         if chosen is None or self.kind != "comment":
             return chosen
@@ -178,6 +180,7 @@ class Thread(_Post):
             raise InputError(f"A thread may hold {MAX_THREAD_CHARS:,} characters; shorten or split this one.")
 
     def _identify(self) -> None:
+        """Fill in whichever of the id, the repository and the number were not given."""
         thread_id = self.id or (self.url and id_from_url(self.url))
         if not thread_id and self.repo and self.number is not None:
             thread_id = f"{self.repo}#{self.number}"
@@ -195,7 +198,7 @@ class Thread(_Post):
     def may_publish(self, named: Iterable[str] = ()) -> bool:
         """Whether it may go into a pack, a FAQ or a public reply, given the repositories that the user `named`.
 
-        A private thread, or one that only a live search brought, may only if its own repository is among them.
+        A private thread, or one that only a live search brought, may do so only if its repository was named.
         """
         if not (self.private or self.live):
             return True

@@ -13,9 +13,9 @@ from kb import Comment, Thread
 from kb.errors import StorageError
 from kb.sources import export as exporting
 from kb.sources.export import write_jsonl, write_parquet
-from kb.sources.files.json_values import json_values
 from kb.sources.imports import import_paths
 from kb.sources.items import Options
+from kb.sources.json_values import json_values
 from kb.sources.shapes.records import read_records
 from kb.store import Store
 from kb.threads import Correction

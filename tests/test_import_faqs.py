@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kb.sources.imports import import_dropped
-from kb.sources.pages import faq_rst as rst
+from kb.sources.pages import rst
 from kb.sources.pages.faq import split
 from kb.threads import Thread
 

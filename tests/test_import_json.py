@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kb.errors import InputError
-from kb.sources.files import json_values as scanner
-from kb.sources.files import streams
-from kb.sources.files.json_values import json_values
+from kb.sources import json_values as scanner
+from kb.sources import streams
 from kb.sources.items import MAX_PROBLEMS, Skip
+from kb.sources.json_values import json_values
 
 THREE = [issue(1), issue(2, body="换行\u2028不是行尾"), issue(3)]
 LAYOUTS = {

@@ -1,4 +1,4 @@
-"""Threads written out with every field, as JSON Lines or Parquet, and read back."""
+"""Exporting threads with every field, as JSON Lines or Parquet, and reading them back."""
 
 import gzip
 import os
@@ -16,7 +16,7 @@ from kb.printable import printable_json
 from kb.sources.shapes.values import Record, count, listed, objects, text
 from kb.threads import Comment, Correction, Thread
 
-ROW_GROUP_CHARS = 8_000_000  # what writer and reader must hold at once
+ROW_GROUP_CHARS = 8_000_000  # Whoever writes or reads a Parquet file holds one row group in memory.
 _ROW_OVERHEAD_CHARS = 500  # the other fields of a thread or comment, roughly
 
 _THREAD_FIELDS = [each.name for each in fields(Thread)]
@@ -52,7 +52,7 @@ def _schema() -> Any:
         **dict.fromkeys(("is_bot", "accepted", "pinned", "private", "live"), pa.bool_()),
         "comment_count": pa.int64(),
         "labels": pa.list_(pa.string()),
-        # A list, because `datasets` cannot load a map.
+        # This is a list, because `datasets` cannot load a map.
         "reactions": pa.list_(pa.struct([("name", pa.string()), ("count", pa.int64())])),
     }
     comment = pa.struct([(name, types.get(name, pa.string())) for name in _COMMENT_FIELDS])
@@ -61,23 +61,19 @@ def _schema() -> Any:
     return pa.schema([(name, types.get(name, pa.string())) for name in _THREAD_FIELDS])
 
 
-def _row(post: Thread | Comment, names: list[str]) -> dict[str, Any]:
-    reactions = [{"name": name, "count": total} for name, total in post.reactions.items()]
-    return {name: getattr(post, name) for name in names} | {"reactions": reactions}
-
-
-def _correction_row(correction: Correction) -> dict[str, Any]:
-    comment = correction.comment and _row(correction.comment, _COMMENT_FIELDS)
-    return {"kind": correction.kind, "comment": comment, "made_at": correction.made_at}
+def _for_arrow(value: Any) -> Any:
+    """A thread, or one of its fields, in the types of the schema."""
+    if isinstance(value, Thread | Comment | Correction):
+        return {each.name: _for_arrow(getattr(value, each.name)) for each in fields(value)}
+    if isinstance(value, Mapping):
+        return [{"name": name, "count": total} for name, total in value.items()]
+    return [_for_arrow(each) for each in value] if isinstance(value, tuple) else value
 
 
 def _row_groups(threads: Iterable[Thread]) -> Iterator[list[dict[str, Any]]]:
     rows, size = [], 0
     for thread in threads:
-        comments = [_row(comment, _COMMENT_FIELDS) for comment in thread.comments]
-        correction = thread.correction and _correction_row(thread.correction)
-        nested = {"number": text(thread.number), "comments": comments, "correction": correction}
-        rows.append(_row(thread, _THREAD_FIELDS) | nested)
+        rows.append(_for_arrow(thread) | {"number": text(thread.number)})
         size += sum(len(post.body) + _ROW_OVERHEAD_CHARS for post in (thread, *thread.comments))
         if size >= ROW_GROUP_CHARS:
             yield rows
@@ -113,7 +109,7 @@ def refuse_to_overwrite(home: Home, path: Path) -> None:
 
 
 def write_file(threads: Iterable[Thread], path: Path) -> None:
-    """In the format that the file's ending names."""
+    """Write the threads in the format that the file's ending names."""
     if other := _OTHER_FORMATS.search(path.name):
         raise InputError(
             say("An export cannot be a {ending} file; end its name in .jsonl, .jsonl.gz or .parquet.", ending=other[0])
@@ -135,6 +131,7 @@ def is_exported(record: Record) -> bool:
 
 
 def _known(record: Record, names: list[str]) -> dict[str, Any]:
+    """The record's fields that have these names. Reactions are a map in JSON, and a list in Parquet."""
     reactions = record.get("reactions")
     if not isinstance(reactions, Mapping):
         reactions = {each.get("name"): each.get("count") for each in objects(reactions)}

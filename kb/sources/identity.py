@@ -1,4 +1,8 @@
-"""The ids under which rows, pages and pulled threads are stored. `kb.store.identity` says what is the same thread."""
+"""Choosing the id under which a row, a page or a pulled thread is stored.
+
+A new copy of a held thread gets that thread's id, and anything else gets an id that no other thread has. Whether two
+copies are one thread is never decided here, but by `kb.store.identity.likeness`.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -24,9 +28,9 @@ _TRACKER_KEY = re.compile(r"[A-Z][A-Z0-9_]+-\d+")
 _PAGE_ORIGINS = "page origin"
 _PAGE_IDS = "page id"
 _QUESTIONS = "page questions"
-_SAME_QUESTIONS_SHARE = 0.5  # of a FAQ whose file is gone, for a file elsewhere to be that FAQ
+_SAME_QUESTIONS_SHARE = 0.5  # A file with more than this share of a vanished FAQ's questions is that FAQ, moved.
 _QUESTIONS_LOOKED_UP = 5  # to find such a FAQ under another name
-_FEW = 8  # entries with one title or one answer that are compared, so that time stays linear
+_FEW = 8  # Only this many entries with one title or one answer are compared, so that time stays linear.
 
 
 def place_of(path: Path, store: Store) -> str:
@@ -36,6 +40,7 @@ def place_of(path: Path, store: Store) -> str:
 
 
 def _other_ids(thread: Thread) -> Iterator[str]:
+    """Endless ids for a thread whose own is taken. They are made from its text, so they are the same every time."""
     yield suffixed_id(thread)
     yield suffixed_id(thread, answer_of(thread))
     yield from (suffixed_id(thread, answer_of(thread), thread.labels, number) for number in count())
@@ -47,7 +52,7 @@ class Named(NamedTuple):
 
 
 class RowNames:
-    """For threads that come one by one, from a table, a dump or a pack."""
+    """Names the threads that come one by one, from a table, a dump or a pack."""
 
     def __init__(self, store: Store, is_beside: Callable[[Thread, str], bool]) -> None:
         """`is_beside` says whether a source, in this reading of it, has already brought a held thread."""
@@ -65,24 +70,25 @@ class RowNames:
             # A tracker dates its copies, which settles their order. A table that only links to it may not.
             if row.updated_at and not any(each.accepted and not each.id for each in row.comments):
                 return Named(row, False)
-            origin = self._store.record(ORIGINS, row.id)
-            self._remember(row.id, origin, source)
-            return Named(row, origin != source)
+            return Named(row, self._change_origin(row.id, source))
         is_keyed = is_keyed or bool(_TRACKER_KEY.fullmatch(row.id))
         held, found = self._most_alike(row, source, is_keyed, is_copied)
         if held is None:
             row = replace(row, id=self._free_id(row))
-            self._remember(row.id, None, source)
+            self._store.set_record(ORIGINS, row.id, source)
             return Named(row, False)
         if found < needed:
             return None
-        origin = self._store.record(ORIGINS, held.id)
-        if not is_copied:  # a copy of the user's own thread does not make it someone else's to edit
-            self._remember(held.id, origin, source)
+        # A copy of the user's own thread does not make it someone else's to edit.
+        is_foreign = (
+            self._store.record(ORIGINS, held.id) != source if is_copied else self._change_origin(held.id, source)
+        )
         number = held.number if found is Likeness.RENUMBERED else row.number
         if row.repo and not held.repo and held.number is not None and self._store.key_of(row.id) is None:
-            self._store.rename(held.id, held := replace(held, id=row.id, repo=row.repo))  # imported again, with --repo
-        return Named(replace(row, id=held.id, number=number), origin != source)
+            # The row is being imported again, this time with --repo.
+            self._store.rename(held.id, replace(held, id=row.id, repo=row.repo))
+            return Named(replace(row, number=number), is_foreign)
+        return Named(replace(row, id=held.id, number=number), is_foreign)
 
     def _most_alike(self, row: Thread, source: str, is_keyed: bool, is_copied: bool) -> tuple[Thread | None, Likeness]:
         best: tuple[Thread | None, Likeness] = None, Likeness.NONE
@@ -90,11 +96,9 @@ class RowNames:
             is_beside = self._is_beside(held, source)
             if is_copied and is_beside and held.id != row.id:
                 continue
-            clues = Clues(
-                same_source=self._store.record(ORIGINS, held.id) == source,
-                is_keyed=is_keyed or (has_address(held) and held.id == row.id),
-                is_beside=is_beside,
-            )
+            same_source = self._store.record(ORIGINS, held.id) == source
+            has_same_key = has_address(held) and held.id == row.id
+            clues = Clues(same_source=same_source, is_keyed=is_keyed or has_same_key, is_beside=is_beside)
             if (found := likeness(held, row, clues)) > best[1]:
                 best = held, found
             if found is Likeness.SAME:
@@ -104,17 +108,21 @@ class RowNames:
     def _free_id(self, row: Thread) -> str:
         others = _other_ids(row)
         first, second = next(others), next(others)
-        for each in (first, second):  # the id under which the user removed this very row
+        for each in (first, second):  # If the user removed this very row, it must get the same id again to stay out.
             if self._store.was_removed(each) and self._store.key_of(each) is None:
                 return each
         return next(each for each in chain((row.id, first, second), others) if self._store.key_of(each) is None)
 
-    def _remember(self, row_id: str, origin: str | None, source: str) -> None:
-        if origin != source:
+    def _change_origin(self, row_id: str, source: str) -> bool:
+        """Record that the row now comes from `source`, and say whether that is a change."""
+        is_change = bool(self._store.record(ORIGINS, row_id) != source)
+        if is_change:
             self._store.set_record(ORIGINS, row_id, source)
+        return is_change
 
 
 def _on_page(question: Thread, page: Thread, file_name: str) -> Thread:
+    """The question with its page's id and link in front of its own anchors."""
     url = (page.url or quote(file_name.encode("utf-8", "replace"))).partition("#")[0] + (question.url or "")
     answers = [replace(comment, url=url) for comment in question.comments]
     # With a slash before its "#", the id would read as a repository's.
@@ -136,8 +144,11 @@ def _paired(held: Sequence[Thread], new: Sequence[Thread], clues: Clues) -> dict
             if twin := next(twins, None):
                 pairs[place] = twin
                 taken.add(twin.id)
+    if not clues.same_source:
+        return pairs
+    # A reworded question is known by its answer, if no other question has that answer.
     answers = Counter(map(answer_of, new))
-    for place, entry in enumerate(new if clues.same_source else ()):
+    for place, entry in enumerate(new):
         alike = by_text[answer_of(entry)]
         is_alone = place not in pairs and answers[answer_of(entry)] == len(alike) == 1
         if is_alone and alike[0].id not in taken and is_reworded_entry(alike[0], entry):
@@ -151,13 +162,12 @@ def _texts(entry: Thread) -> list[str]:
 
 
 class PageNames:
-    """A page keeps its id when its file is edited, moved or renamed, and never takes another page's."""
+    """Names pages. A page keeps its id when its file is edited, moved or renamed, and never takes another page's."""
 
     def __init__(self, store: Store, *, revive: bool, repo: str | None) -> None:
         self._store = store
         self._revive = revive
         self._repo = repo
-        self._corpus = store.path.parent.resolve()
 
     def name(self, page: Page, path: Path) -> tuple[list[Thread], list[str]]:
         """The page's threads under their ids, and the ids of the held threads that have left it."""
@@ -165,24 +175,27 @@ class PageNames:
         repo = self._repo or self._store.record(_PAGE_ORIGINS, page_id).get("repo") or page.thread.repo
         whole = replace(page.thread, id=page_id, repo=repo)
         self._make_way(whole)
-        before = self._store.record(_QUESTIONS, page_id) or {}
+        before = self._question_ids(page_id)
         if not page.questions or (not self._revive and self._store.was_removed(page_id)):
             if before:
                 self._store.set_record(_QUESTIONS, page_id, None)
-            return [whole], before.get("ids", []) + self._overwritten(whole)
-        held = [thread for each in before.get("ids", ()) if each != page_id and (thread := self._store.get(each))]
+            return [whole], before + self._overwritten(whole)
+        held = [thread for each in before if each != page_id and (thread := self._store.get(each))]
         threads = self._entries([_on_page(each, whole, path.name) for each in page.questions], held)
         if page.rest:
             threads.append(replace(page.rest, id=page_id, repo=repo))
         elif (stored := self._store.get(page_id)) and stored.correction:
             threads.append(whole)  # it was a plain page before, and someone has answered it
         ids = [thread.id for thread in threads]
-        if ids != before.get("ids"):
+        if ids != before:
             self._store.set_record(_QUESTIONS, page_id, {"ids": ids})
-        return threads, sorted({page_id, *before.get("ids", ())} - set(ids))
+        return threads, sorted({page_id, *before} - set(ids))
+
+    def _question_ids(self, page_id: str) -> list[str]:
+        return list((self._store.record(_QUESTIONS, page_id) or {}).get("ids", ()))
 
     def _make_way(self, page: Thread) -> None:
-        """A page that a pack or an export brought under this id is not this file's to change or delete."""
+        """Move aside another page that a pack or an export brought under this id: it is not this file's to change."""
         held = self._store.get(page.id) if self._store.record(ORIGINS, page.id) else None
         if held and likeness(held, page, Clues()) is Likeness.SAME:
             self._store.set_record(ORIGINS, page.id, None)
@@ -197,7 +210,11 @@ class PageNames:
         return [page.id] if is_other else []
 
     def _entries(self, entries: Sequence[Thread], held: Sequence[Thread]) -> list[Thread]:
-        """An id names a question's words and how often they came before, which shifts when one is inserted."""
+        """The entries of a FAQ under their ids.
+
+        A question that stands twice on a page has a number in its id, and that shifts when another is put in above. So
+        each entry is paired with its held copy by its text, and not by its id.
+        """
         pairs = _paired(held, entries, Clues(same_source=True))
         used, named = {each.id for each in pairs.values()}, []
         for place, entry in enumerate(entries):
@@ -220,6 +237,7 @@ class PageNames:
         return holder is None or holder == twin or likeness(holder, entry, Clues()) is Likeness.SAME
 
     def _id(self, page: Page, path: Path) -> str:
+        """The page's id. Its file and its content are recorded as the marks by which it will be known again."""
         place = place_of(path, self._store)
         marks = {"file": place, "content": digest(replace(page.thread, id="page").to_dict())}
         page_id = self._known(marks) or self._moved(page, path) or self._new_id(page, path)
@@ -236,20 +254,20 @@ class PageNames:
         return page_id
 
     def _pages_with(self, mark: str) -> list[str]:
-        """One file may have been imported for several repositories."""
+        """The ids of the pages with this file or content. One file may have been imported for several repositories."""
         return self._store.record(_PAGE_IDS, digest(mark)) or []
 
     def _file_exists(self, origin: dict[str, str]) -> bool:
-        return (self._corpus / origin["file"]).exists()
+        return (self._store.path.parent / origin["file"]).exists()
 
-    def _fits_repo(self, origin: dict[str, str] | None) -> bool:
-        repo = (origin or {}).get("repo")
+    def _fits_repo(self, page_id: str) -> bool:
+        repo = (self._store.record(_PAGE_ORIGINS, page_id) or {}).get("repo")
         return not (repo and self._repo) or repo.lower() == self._repo.lower()
 
     def _known(self, marks: dict[str, str]) -> str | None:
         """The page that came from this file, or else had this very content."""
         ids = (each for mark in marks.values() for each in self._pages_with(mark))
-        return next((each for each in ids if self._fits_repo(self._store.record(_PAGE_ORIGINS, each))), None)
+        return next(filter(self._fits_repo, ids), None)
 
     def _moved(self, page: Page, path: Path) -> str | None:
         """The page that this one is an edited copy of, if its own file is gone."""
@@ -258,13 +276,13 @@ class PageNames:
         for page_id in dict.fromkeys([*_plain_ids(page, path), *near]):
             origin = self._store.record(_PAGE_ORIGINS, page_id)
             is_gone = not self._file_exists(origin) if origin else page_id in _plain_ids(page, path)
-            if is_gone and self._fits_repo(origin) and self._is_edited_copy(page, page_id):
+            if is_gone and self._fits_repo(page_id) and self._is_edited_copy(page, page_id):
                 return page_id
         return None
 
     def _is_edited_copy(self, page: Page, page_id: str) -> bool:
-        if asked := self._store.record(_QUESTIONS, page_id):
-            held = [thread for each in asked["ids"] if (thread := self._store.get(each))]
+        if ids := self._question_ids(page_id):
+            held = list(filter(None, map(self._store.get, ids)))
             same = _paired(held, page.questions, Clues())
             return len(same) > _SAME_QUESTIONS_SHARE * max(len(held), len(page.questions))
         whole = self._store.get(page_id)
@@ -274,7 +292,7 @@ class PageNames:
 
     def _new_id(self, page: Page, path: Path) -> str:
         for page_id in _plain_ids(page, path):
-            is_taken = self._store.key_of(page_id) is not None or self._store.record(_QUESTIONS, page_id)
+            is_taken = self._store.key_of(page_id) is not None or self._question_ids(page_id)
             if not is_taken and (self._revive or not self._store.record(_PAGE_ORIGINS, page_id)):
                 return page_id
         return f"{page.thread.id}~{digest(path, self._repo)[:6]}"

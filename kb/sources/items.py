@@ -1,17 +1,17 @@
-"""What a reader of files yields, what it is told, and how it notes what it left out."""
+"""What passes between the readers of files and the import: the user's options in, and items out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from kb.language import say
 from kb.printable import printable
 from kb.results import ImportReport
 from kb.threads import Comment, Thread
 
-MAX_PROBLEMS = 20  # of bad rows and files; as many warnings may follow them
+MAX_PROBLEMS = 20  # A report lists this many bad rows and files, and then up to as many warnings.
 
-# Reasons for skipping, as a report names them.
+# The reasons for skipping something, as a report names them.
 PULL_REQUEST = say("pull request")
 PULL_COMMENT = say("comment on a pull request")
 ORPHAN = say("comment without its issue")
@@ -27,18 +27,18 @@ CUT_SHORT = say("rest of a damaged file")
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    encoding: str | None = None  # None: as each file's bytes suggest
-    columns: Mapping[str, str] = field(default_factory=dict)  # our field's name -> the table's
+    encoding: str | None = None  # if None, each file's encoding is detected
+    columns: Mapping[str, str] = field(default_factory=dict)  # the column that --map names for each field
     repo: str | None = None
-    site: str | None = None  # the address that `repo` was given as, for dumps that do not name their own
+    site: str | None = None  # the address that `repo` was given as, for dumps that do not name their site
 
 
 @dataclass(frozen=True)
 class Page:
-    """A thread read from a page, whose id depends on the pages already held.
+    """A thread that was read from a page. Its final id depends on the pages that are already held.
 
-    A FAQ also has `questions`, whose ids and links end in an anchor that the page's own are still to be put before,
-    and `rest`, the page without them, if that is worth a thread.
+    A FAQ also has `questions`, whose ids and links are so far only anchors ("#why-is-it-slow"), and `rest`, which is
+    the page without its questions if that is worth a thread.
     """
 
     thread: Thread
@@ -48,17 +48,17 @@ class Page:
 
 @dataclass(frozen=True)
 class Tracked:
-    """A thread under the id that its tracker or kb itself gave it, which is more to go by than a row's number."""
+    """A thread whose id comes from its tracker or from `kb export`, and so proves more than a row's number does."""
 
     thread: Thread
-    alias: str | None = None  # what the dump's other records call it
+    alias: str | None = None  # what the dump's other records call it, such as "gitlab:812"; None in an export
 
 
 @dataclass(frozen=True)
 class LooseComment:
     """A comment that came apart from its thread, which `parent` names by URL, id, number or alias.
 
-    A `url` that starts with "#" or "/" goes on from the thread's.
+    If the comment's `url` starts with "#" or "/", it is relative to the thread's.
     """
 
     parent: str
@@ -77,14 +77,14 @@ class Detail:
 
 @dataclass(frozen=True)
 class PullRequest:
-    """Skipped, but remembered by its names (id, number), so that its comments are known for what they are."""
+    """A pull request is skipped. Its id and number are remembered, so that its comments can be skipped too."""
 
     names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Skip:
-    """Something left out. With a `problem` it is the input's fault; with no `reason` it is only a warning."""
+    """Something that was left out. It has a `problem` if the input is at fault. Without a `reason` it is a warning."""
 
     reason: str | None
     problem: str | None = None
@@ -92,10 +92,12 @@ class Skip:
 
 
 Item = Thread | Tracked | Page | LooseComment | Detail | PullRequest | Skip
+# The records of a file, each with its line or row number. A `Skip` stands in the place of a broken one.
+Rows = Iterable[tuple[int, Any]]
 
 
 def harmless(message: str) -> str:
-    """`printable`, but a phrase that needs no change stays one, and can be translated."""
+    """Like `printable`, but a phrase that needs no change is returned as it is, so that it can be translated."""
     safe = printable(message)
     return message if safe == message else safe
 
@@ -104,7 +106,7 @@ def placed(place: object, problem: object) -> str:
     return say("{place}: {problem}", place=place, problem=problem)
 
 
-def note_skip(report: ImportReport, reason: str | None, problem: str | None, times: int = 1) -> None:
+def note_skip(report: ImportReport, reason: str | None, problem: str | None = None, times: int = 1) -> None:
     """Without a `reason`, the problem is a warning, which bad rows must not crowd out."""
     if reason:
         report.skipped[reason] += times

@@ -1,4 +1,4 @@
-"""A saved HTML page: its posts where the markup shows them, or Markdown in which a FAQ's questions are set off."""
+"""Reading a saved HTML page: as the posts that its markup shows, or as Markdown in which to look for a FAQ."""
 
 import json
 import re
@@ -14,12 +14,11 @@ from bs4 import BeautifulSoup, Tag
 from kb.errors import InputError
 from kb.ids import is_url
 from kb.language import say
-from kb.sources.files.streams import FileError
-from kb.sources.pages.plain import clean_title, read_plain
-from kb.sources.pages.posts import ROLES, Conversation, time_or_none
+from kb.sources.pages.plain import ROLES, Conversation, clean_title, read_plain, time_or_none
 from kb.sources.shapes.html_text import markdown_of, parsed
 from kb.sources.shapes.rest import comment_from_rest, comment_to_rest
 from kb.sources.shapes.values import objects
+from kb.sources.streams import FileError
 from kb.threads import Comment
 
 # GitHub's markup, Stack Exchange's, Discourse's, GitLab's, then the usual names. A page may use several.
@@ -35,6 +34,7 @@ _AUTHORS = (
     "[itemprop=author] [itemprop=name]",
     ".author, .username, .user-details a, [rel=author], [itemprop=author]",
 )
+_BADGES = ".Label, [data-testid=comment-author-association]"
 _ACCEPTED = {"accepted-answer", "acceptedAnswer"}
 _HIDDEN = ["script", "style", "noscript", "template", "svg", "button", "textarea", "select", "nav", "footer"]
 MAX_TAGS = 400_000  # each costs about 0.1 ms and some memory
@@ -68,7 +68,7 @@ def _bodies(soup: BeautifulSoup) -> list[Tag]:
 
 def _post(body: Tag, frame: Tag) -> Comment:
     """`frame` is the widest element around `body` that holds no other post."""
-    is_remark = body.find_parent(class_="comments") and body.select_one(".comment-copy")  # below the answer, not it
+    is_remark = body.find_parent(class_="comments") and body.select_one(".comment-copy")  # on an answer
     is_accepted = not is_remark and any(
         _ACCEPTED & {*each.get_attribute_list("class"), each.get("itemprop")} for each in (*body.parents, body)
     )
@@ -76,9 +76,7 @@ def _post(body: Tag, frame: Tag) -> Comment:
     signed = _words(body, (".comment-user",))
     body.clear()  # names and times inside the text are not the post's own
     time = frame.select_one("[datetime]")
-    badges = [
-        each.get_text().strip().lower() for each in frame.select(".Label, [data-testid=comment-author-association]")
-    ]
+    badges = [each.get_text().strip().lower() for each in frame.select(_BADGES)]
     return Comment(
         body=text,
         author=signed or _words(frame, _AUTHORS).removeprefix("@"),
@@ -125,6 +123,7 @@ def _address(soup: BeautifulSoup, markup: str) -> str | None:
 
 
 def _from_text(soup: BeautifulSoup, title: str) -> Conversation:
+    """Where the markup shows no posts, the page's main text is read like a plain page."""
     content = soup.select_one("main, [role=main]") or soup.body or soup
     for element in content.select("h1, title, aside"):
         if element.name != "h1" or clean_title(element.get_text()) == title:
@@ -161,7 +160,7 @@ def read_html(markup: str) -> Conversation:
 
 
 def _anchor(element: Tag) -> str | None:
-    """Its own id, one inside it, or one that stands before it with no text between."""
+    """The element's own id, or one inside it, or one that stands before it with no text between."""
     before = takewhile(lambda each: isinstance(each, Tag) or not str(each).strip(), element.previous_elements)
     near = (element, *islice(element.descendants, _NEAR), *islice(before, _NEAR))
     names = (each.get("id") or (each.name == "a" and each.get("name")) for each in near if isinstance(each, Tag))
@@ -179,6 +178,7 @@ def _as_heading(element: Tag) -> None:
 
 
 def to_markdown(markup: str) -> str:
+    """The page's main text, in which whatever may be a question is a heading, with its anchor as "{#name}"."""
     soup = parsed(markup)
     content = soup.select_one("[role=main], main, .markdown-body") or soup
     for element in content.select(_UNSEEN):

@@ -1,4 +1,4 @@
-"""From a page's file to its thread, or to a thread for each of its questions."""
+"""Reading a page's file as one thread or, if it is a FAQ, as a thread for each of its questions."""
 
 import json
 import re
@@ -11,22 +11,20 @@ from kb.errors import InputError
 from kb.ids import id_from_url
 from kb.language import say
 from kb.limits import MAX_THREAD_CHARS
-from kb.sources.files.streams import FileError, mended, text_chunks, undecodable
 from kb.sources.items import Page
-from kb.sources.pages import faq_rst
+from kb.sources.pages import rst
 from kb.sources.pages.plain import read_plain
-from kb.sources.shapes.columns import is_private_mark
-from kb.sources.shapes.questions import NAMES_A_FAQ
-from kb.sources.shapes.values import first, part
+from kb.sources.shapes.values import NAMES_A_FAQ, first, is_private_mark, part
+from kb.sources.streams import FileError, whole_text
 from kb.threads import Comment, Thread
 
 _NOT_TEXT = re.compile(r"[\0\x1a\ufeff]|\x1b\[[\d;]{0,30}m")  # left by editors, crashes and coloured logs
 _TOO_LONG = say("is longer than the {limit:,} characters of a thread; shorten or split it.", limit=MAX_THREAD_CHARS)
-MAX_FAQ_CHARS = 5_000_000  # anything longer is a log, and would be slow to read as Markdown
+MAX_FAQ_CHARS = 5_000_000  # Anything longer is a log, and would be slow to read as Markdown.
 _LOG_SUFFIXES = {".log", ".out", ".err"}
 _ASKS = re.compile(r"[?？问問]|\bQ(?:uestion)? ?[\d:：.*]|如何|怎么|How ")
-_FRONT_MATTER = re.compile(r"\A\s*---\n\w+:.{0,5000}?\n---\n", re.DOTALL)
-_ANY_FRONT_MATTER = re.compile(r"\A\s*---\n(.{0,5000}?)\n(?:---|\.\.\.)(?:\n|\Z)", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\A\s*---\n(.{0,5000}?)\n(?:---|\.\.\.)(?:\n|\Z)", re.DOTALL)
+_OPENS_WITH_A_KEY = re.compile(r"\w+:")
 _PRIVACY_KEY = re.compile(r"(?im)^ *(?:private|confidential|draft|internal|visibility|保密) *[:：]([^#\n]*)")
 _TOML_FRONT_MATTER = re.compile(r"\A\s*\+\+\+\n(.{0,5000}?)\n\+\+\+(?:\n|\Z)", re.DOTALL)
 _JSON_FRONT_MATTER = re.compile(r'\A\s*(\{\n(?=.{0,5000}?"(?:question|title)").{0,5000}?\n\})\n', re.DOTALL)
@@ -35,15 +33,7 @@ _LINE_END = re.compile(r"\r{0,2}\n|\r")
 
 
 def _text(path: Path, encoding: str) -> str:
-    chunks, size = [], 0
-    for chunk in text_chunks(path, encoding, "surrogateescape"):
-        size += len(chunk)
-        if size > MAX_THREAD_CHARS:
-            raise FileError(_TOO_LONG)
-        chunks.append(chunk)
-    if (text := mended("".join(chunks))) is None:
-        raise undecodable(encoding)
-    text = _NOT_TEXT.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
+    text = _NOT_TEXT.sub("", whole_text(path, encoding, MAX_THREAD_CHARS, _TOO_LONG)).replace("\N{NO-BREAK SPACE}", " ")
     return "\n".join(line.rstrip() for line in _LINE_END.split(text))
 
 
@@ -57,8 +47,6 @@ def _may_be_faq(page: Thread, text: str, path: Path) -> bool:
 
 
 def _with_questions(page: Thread, text: str, path: Path, *, is_html: bool) -> Page:
-    if not _may_be_faq(page, text, path):
-        return Page(page)
     from kb.sources.pages.faq import split
 
     if is_html:
@@ -69,12 +57,12 @@ def _with_questions(page: Thread, text: str, path: Path, *, is_html: bool) -> Pa
             return split(page, to_markdown(text), lambda _: "")
         return Page(page)
     if ".rst" in path.name.lower():
-        return split(page, faq_rst.to_markdown(text), faq_rst.slug)
-    return split(page, _FRONT_MATTER.sub("", text))
+        return split(page, rst.to_markdown(text), rst.slug)
+    return split(page, text)
 
 
 def _with_yaml_front_matter(text: str) -> str:
-    """Hugo and Zola also take front matter in TOML or JSON, and keep a site's own fields in a table of it."""
+    """Rewrite the TOML or JSON front matter that Hugo and Zola take. They keep a site's own fields in a table of it."""
     for pattern, parse in ((_TOML_FRONT_MATTER, tomllib.loads), (_JSON_FRONT_MATTER, json.loads)):
         if found := pattern.match(text):
             with suppress(ValueError, RecursionError):
@@ -89,19 +77,18 @@ def _with_yaml_front_matter(text: str) -> str:
     return text
 
 
-def _entry(text: str, name: str) -> Thread | None:
+def _entry(matter: str, below: str, name: str) -> Thread | None:
     """A FAQ that has a file for each question puts that in the front matter, and the answer below."""
-    matter = _FRONT_MATTER.match(text)
-    if not matter or not _QUESTION_KEY.search(matter[0]):
+    if not _QUESTION_KEY.search(matter):
         return None
     import yaml
 
     try:
-        facts = yaml.load(matter[0].strip().strip("-"), yaml.BaseLoader)  # which makes only texts, lists and maps
+        facts = yaml.load(matter + "\n", yaml.BaseLoader)  # This loader makes only texts, lists and maps.
     except (yaml.YAMLError, RecursionError):
-        facts = {key: value.strip() for key, _, value in (line.partition(":") for line in matter[0].split("\n"))}
+        facts = {key: value.strip() for key, _, value in (line.partition(":") for line in matter.split("\n"))}
     said = {key.lower(): value for key, value in facts.items() if isinstance(value, str)}
-    question, below = first(said, "question", "q", "问题"), text[matter.end() :].strip()
+    question = first(said, "question", "q", "问题")
     answer = "\n\n".join(filter(None, (first(said, "answer", "a", "答案"), below)))
     if not question or not answer:
         return None
@@ -115,37 +102,17 @@ def _entry(text: str, name: str) -> Thread | None:
     )
 
 
-def _is_private(text: str) -> bool:
-    matter = _ANY_FRONT_MATTER.match(text)
-    return any(is_private_mark(mark.strip(" '\"~[]")) for mark in _PRIVACY_KEY.findall(matter[1] if matter else ""))
-
-
-def read_page(path: Path, encoding: str, *, is_html: bool) -> Page:
-    text = _text(path, encoding)
-    if {".md", ".markdown"} & {*map(str.lower, path.suffixes)}:
-        text = _with_yaml_front_matter(text)
-    page = _page(text, path, is_html=is_html)
-    if not _is_private(text):
-        return page
-    thread, *questions = (replace(each, private=True) for each in (page.thread, *page.questions))
-    return Page(thread, questions, page.rest and replace(page.rest, private=True))
-
-
-def _page(text: str, path: Path, *, is_html: bool) -> Page:
-    if entry := _entry(text, path.name.removesuffix(".gz")):
-        return Page(entry)
+def _conversation(text: str, name: str, *, is_html: bool) -> Thread:
     if is_html:
         from kb.sources.pages.html import read_html
 
-        page = read_html(text)
-    else:
-        page = read_plain(text)
+    page = read_html(text) if is_html else read_plain(text)
     opening, *comments = page.posts
     if not page.title and not opening.body.strip():
         raise FileError(say("holds no text; save the page again once it has loaded."))
     try:
-        thread = Thread(
-            id=path.name.removesuffix(".gz"),
+        return Thread(
+            id=name,
             kind="page",
             title=page.title,
             url=page.url,
@@ -156,6 +123,20 @@ def _page(text: str, path: Path, *, is_html: bool) -> Page:
             created_at=opening.created_at,
             comments=[comment for comment in comments if comment.body],
         )
-    except InputError:  # Markdown can be longer than its HTML
+    except InputError:  # Markdown can be longer than its HTML.
         raise FileError(_TOO_LONG) from None
-    return _with_questions(thread, text, path, is_html=is_html)
+
+
+def read_page(path: Path, encoding: str, *, is_html: bool) -> Page:
+    text, name = _text(path, encoding), path.name.removesuffix(".gz")
+    if {".md", ".markdown"} & {*map(str.lower, path.suffixes)}:
+        text = _with_yaml_front_matter(text)
+    found = _FRONT_MATTER.match(text)
+    matter, below = (found[1], text[found.end() :]) if found else ("", text)
+    is_private = any(is_private_mark(mark.strip(" '\"~[]")) for mark in _PRIVACY_KEY.findall(matter))
+    if not _OPENS_WITH_A_KEY.match(matter):  # Then it is only text between two rules.
+        matter, below = "", text
+    if entry := _entry(matter, below.strip(), name):
+        return Page(replace(entry, private=is_private))
+    page = replace(_conversation(text, name, is_html=is_html), private=is_private)
+    return _with_questions(page, below, path, is_html=is_html) if _may_be_faq(page, text, path) else Page(page)

@@ -1,4 +1,4 @@
-"""Topics and posts as Discourse's API gives them."""
+"""Reading topics and posts as Discourse's API gives them, for an import or a sync."""
 
 import re
 from dataclasses import replace
@@ -24,7 +24,8 @@ _POST = {
     "created_at": "created_at",
     "updated_at": "updated_at",
 }
-_ORDINARY = 1  # the other types of post are notices of the forum's own, and whispers among its staff
+_ORDINARY = 1  # The other types of post are the forum's own notices, and whispers among its staff.
+_LIKE = 2  # the id of that action
 _QUOTE = re.compile(r"^\[quote\b[^\]\n]{0,200}\]\s*+((?:(?!\[/?quote\b).)*+)\[/quote\]", re.DOTALL | re.MULTILINE)
 
 
@@ -41,13 +42,13 @@ def is_private(topic: Record) -> bool:
 
 def _post(post: Record) -> dict[str, Any]:
     fields = to_rest(post, _POST)
-    likes = sum(count(each.get("count")) or 0 for each in objects(post.get("actions_summary")) if each.get("id") == 2)
-    user = post.get("user_id")
+    likes = sum(
+        count(each.get("count")) or 0 for each in objects(post.get("actions_summary")) if each.get("id") == _LIKE
+    )
+    user, body = post.get("user_id"), text(fields["body"]) or ""
     return fields | {
-        # As Markdown, so that what a reply quotes is not taken for its own words.
-        "body": _QUOTE.sub(
-            lambda quote: "> " + quote[1].strip().replace("\n", "\n> ") + "\n", text(fields["body"]) or ""
-        ),
+        # Quotations become Markdown's, so that what a reply quotes is not taken for its own words.
+        "body": _QUOTE.sub(lambda quote: "> " + quote[1].strip().replace("\n", "\n> ") + "\n", body),
         "user": {"login": fields["user"], "type": "Bot" if isinstance(user, int) and user < 0 else "User"},
         "author_association": "MEMBER" if any(map(post.get, ("staff", "moderator", "admin"))) else None,
         "reactions": {"heart": likes},
@@ -84,7 +85,8 @@ def thread_from_topic(topic: Record, site: str | None = None) -> Thread:
     is_closed = topic.get("closed") or topic.get("archived")
     thread = thread_from_rest(fields | {"state": "closed" if is_closed else "open"}, site and forum_name(site))
     replies = _replies(topic, posts, url)
-    missing = max((count(topic.get("posts_count")) or 0) - len(posts), 0)
+    # A topic in a list comes without posts, and its opening post is no comment.
+    missing = max((count(topic.get("posts_count")) or 0) - max(len(posts), 1), 0)
     # The topic's own stamp does not move when a post is edited.
     times = [thread.updated_at, *(post.updated_at for post in (comment_from_rest(opening), *replies))]
     return replace(
@@ -94,5 +96,5 @@ def thread_from_topic(topic: Record, site: str | None = None) -> Thread:
         private=is_private(topic),
         updated_at=max(filter(None, times), default=None),
         comments=replies,
-        comment_count=len(replies) + missing - bool(missing and not posts),
+        comment_count=len(replies) + missing,
     )

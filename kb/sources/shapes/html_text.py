@@ -1,4 +1,4 @@
-"""The Markdown of a post that its site gives as HTML."""
+"""Turning a post that its site gives as HTML into Markdown. Its libraries are slow to load, so import it late."""
 
 import warnings
 
@@ -10,7 +10,7 @@ from kb.language import say
 
 _MAX_NUMBERED_ITEMS = 200  # markdownify counts a list from its start again for each item
 _MARKDOWN = MarkdownConverter(heading_style="ATX", bullets="-", escape_asterisks=False, escape_underscores=False)
-# What Discourse draws around a quotation and below an image.
+# What Discourse draws around a quotation and below an image: the parent's tag, and the class to drop inside it.
 _TRIMMINGS = {"aside": "title", "a": "meta"}
 
 

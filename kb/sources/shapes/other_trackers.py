@@ -1,4 +1,4 @@
-"""The records of GitLab, Bugzilla, Stack Exchange, Discourse and Slack. `SHAPES` tells them apart."""
+"""Reading the records of GitLab, Bugzilla, Stack Exchange, Discourse and Slack. `reader_of` tells them apart."""
 
 import html
 import re
@@ -13,6 +13,7 @@ from kb.sources.shapes import discourse
 from kb.sources.shapes.rest import comment_from_rest, thread_from_row, to_rest
 from kb.sources.shapes.values import Record, count, first, is_true, listed, objects, part, reason_of, state_of, text
 
+# These tables are for `to_rest`: they say where each tracker keeps what GitHub's REST API has under each name.
 _TIMES = {"created_at": "created_at", "updated_at": "updated_at"}
 _GITLAB_ISSUE = _TIMES | {
     "number": "iid",
@@ -75,12 +76,9 @@ _STACK_QUESTION, _STACK_ANSWER, _STACK_DUPLICATE = 1, 2, 3  # two types of post,
 _SLACK_TITLE_CHARS = 120
 
 
-def _alias(tracker: str, *numbers: Any) -> str:
-    return ":".join([tracker, *(text(number) or "" for number in numbers)])
-
-
-def _notes(holder: Record) -> list[Record]:
-    return [note for each in (holder, *objects(holder.get("discussions"))) for note in objects(each.get("notes"))]
+def _alias(tracker: str, number: Any) -> str:
+    """The name by which a comment finds its thread."""
+    return f"{tracker}:{text(number) or ''}"
 
 
 def _note(note: Record, parent: str) -> Iterator[Item]:
@@ -111,22 +109,21 @@ def _gitlab_issue(issue: Record, options: Options) -> Iterator[Item]:
     original = text(part(issue, "_links").get("closed_as_duplicate_of")) or ""
     if f"/projects/{issue.get('project_id')}/" in original:
         yield Detail(alias, "duplicate_of", "#" + original.rpartition("/")[2])
-    for note in _notes(issue):
-        yield from _note(note, alias)
+    for holder in (issue, *objects(issue.get("discussions"))):
+        for note in objects(holder.get("notes")):
+            yield from _note(note, alias)
 
 
-def _bug_comment(comment: Record, parent: str, place: int | None = None) -> Item:
-    fields = to_rest(comment, _BUG_COMMENT)
+def _bug_comment(comment: Record, _: Options, bug: Any = None, place: int | None = None) -> Iterator[Item]:
+    """A bug's first comment, at place 0, is its description."""
+    fields, parent = to_rest(comment, _BUG_COMMENT), _alias("bugzilla", bug or comment.get("bug_id"))
     place = place if fields["place"] is None else count(fields["place"])
     if is_true(fields["is_private"]):
-        return Skip(items.NOTICE)
-    if place == 0:
-        return Detail(parent, "body", text(fields["body"]) or "")
-    return LooseComment(parent, comment_from_rest(fields | {"html_url": place and f"#c{place}"}))
-
-
-def _loose_bug_comment(comment: Record, _: Options) -> Iterator[Item]:
-    yield _bug_comment(comment, _alias("bugzilla", comment["bug_id"]))
+        yield Skip(items.NOTICE)
+    elif place == 0:
+        yield Detail(parent, "body", text(fields["body"]) or "")
+    else:
+        yield LooseComment(parent, comment_from_rest(fields | {"html_url": place and f"#c{place}"}))
 
 
 def _bug(bug: Record, options: Options) -> Iterator[Item]:
@@ -144,7 +141,7 @@ def _bug(bug: Record, options: Options) -> Iterator[Item]:
     if fields["original"]:
         yield Detail(alias, "duplicate_of", _alias("bugzilla", fields["original"]))
     for place, comment in enumerate(objects(first(bug, "comments", "long_desc"))):
-        yield _bug_comment(comment, alias, place)
+        yield from _bug_comment(comment, options, fields["number"], place)
 
 
 def _stack_post(post: Record) -> dict[str, Any]:
@@ -191,9 +188,12 @@ def _stack_question(question: Record, options: Options) -> Iterator[Item]:
 
 
 def _stack_row(row: Record, options: Options) -> Iterator[Item]:
-    readers: dict[int, Reader] = {_STACK_QUESTION: _stack_question, _STACK_ANSWER: _stack_answer}
-    read = readers.get(count(row["PostTypeId"]) or 0)
-    return read(row, options) if read else iter([Skip(items.NOTICE)])  # the others describe tags
+    kind = count(row["PostTypeId"])
+    if kind == _STACK_QUESTION:
+        return _stack_question(row, options)
+    return (
+        _stack_answer(row, options) if kind == _STACK_ANSWER else iter([Skip(items.NOTICE)])
+    )  # The others describe tags.
 
 
 def _stack_link(link: Record, _: Options) -> Iterator[Item]:
@@ -242,31 +242,28 @@ def _slack_message(message: Record, options: Options) -> Iterator[Item]:
 
 Reader = Callable[[Record, Options], Iterator[Item]]
 # The fields that a record must have, and what then reads it. The first that fits counts.
-SHAPES: list[tuple[frozenset[str], Reader]] = [
-    (frozenset(names.split()), reader)
-    for names, reader in (
-        ("noteable_type noteable_id", _gitlab_note),
-        ("iid title project_id", _gitlab_issue),
-        ("iid title author_id", _gitlab_issue),
-        ("id summary creation_time", _bug),
-        ("bug_id short_desc creation_ts", _bug),
-        ("bug_id text count", _loose_bug_comment),
-        ("bug_id text creation_time", _loose_bug_comment),
-        ("comment_id post_id creation_date", _stack_comment),
-        ("answer_id question_id creation_date", _stack_answer),
-        ("question_id title creation_date", _stack_question),
-        ("question_id title body_markdown", _stack_question),
-        ("Id PostTypeId", _stack_row),
-        ("Id PostId Text Score", _stack_comment),
-        ("PostId RelatedPostId LinkTypeId", _stack_link),
-        ("title post_stream", _topic),
-        ("title slug posts_count", _topic),
-        ("topic_id post_number cooked", _topic_post),
-        ("topic_id post_number raw", _topic_post),
-        ("type ts text", _slack_message),
-    )
+_SHAPES: list[tuple[set[str], Reader]] = [
+    ({"noteable_type", "noteable_id"}, _gitlab_note),
+    ({"iid", "title", "project_id"}, _gitlab_issue),
+    ({"iid", "title", "author_id"}, _gitlab_issue),
+    ({"id", "summary", "creation_time"}, _bug),
+    ({"bug_id", "short_desc", "creation_ts"}, _bug),
+    ({"bug_id", "text", "count"}, _bug_comment),
+    ({"bug_id", "text", "creation_time"}, _bug_comment),
+    ({"comment_id", "post_id", "creation_date"}, _stack_comment),
+    ({"answer_id", "question_id", "creation_date"}, _stack_answer),
+    ({"question_id", "title", "creation_date"}, _stack_question),
+    ({"question_id", "title", "body_markdown"}, _stack_question),
+    ({"Id", "PostTypeId"}, _stack_row),
+    ({"Id", "PostId", "Text", "Score"}, _stack_comment),
+    ({"PostId", "RelatedPostId", "LinkTypeId"}, _stack_link),
+    ({"title", "post_stream"}, _topic),
+    ({"title", "slug", "posts_count"}, _topic),
+    ({"topic_id", "post_number", "cooked"}, _topic_post),
+    ({"topic_id", "post_number", "raw"}, _topic_post),
+    ({"type", "ts", "text"}, _slack_message),
 ]
 
 
 def reader_of(record: Record) -> Reader | None:
-    return next((reader for names, reader in SHAPES if record.keys() >= names), None)
+    return next((reader for names, reader in _SHAPES if record.keys() >= names), None)

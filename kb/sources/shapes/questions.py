@@ -4,32 +4,16 @@ Each form is brought to a flat row with a question and an answer, which `columns
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import cycle
 from typing import Any, TypeGuard
 
-from kb.sources.shapes.columns import describes_threads, is_question_file, items_of, match_columns, parts_of, texts_in
-from kb.sources.shapes.values import Record, bare, first, objects, part, plain, without_remarks
+from kb.sources.items import Rows
+from kb.sources.shapes.columns import describes_threads, is_question_file, items_of, match_columns, texts_in
+from kb.sources.shapes.values import WORDS, Record, bare, first, is_question, objects, part, plain
 
-NAMES_A_FAQ = re.compile(
-    r"faq|(?<![a-z])q(?: ?& ?|[-_]and[-_])a(?![a-z])|frequently.asked|troubleshooting|questions.and.answers|"
-    r"(?:common|known).(?:questions|problems|issues|errors)|常[见見](?:问题|問題|错误|报错)|问答|疑难|答疑|故障排[查除]|问题汇总",
-    re.IGNORECASE,
-)
-_QUESTION = re.compile(
-    r"[?？](?:\W*$| [A-Z(])|？|^(?:how (?:do|does|can|to|should)|why (?:do|does|is|are|am|can)|can i|what if) |"
-    r"如何|怎[么样]|为什么|为何|是否|能否|[吗呢]$",
-    re.IGNORECASE,
-)
-_SAMPLE_CHARS = 2000
-_SPEAKER = ("role", "from", "speaker", "sender", "author", "type", "角色")
-_SAID = ("content", "value", "text", "parts", "message", "utterance", "data", "内容")
-_CONVERSATION = ("conversationid", "sessionid", "chatid", "dialogid", "dialogueid", "会话id", "对话id")
-_ASKERS = {"user", "human", "customer", "prompter", "question", "visitor", "q", "instruction", "inst"}
-_ASKERS |= {"问", "问题", "用户", "客户", "访客"}
-_HELPERS = {"assistant", "gpt", "bot", "chatbot", "ai", "model", "agent", "answer", "a", "response"}
-_HELPERS |= {"答", "答案", "回答", "助手", "客服", "机器人"}
-_MACHINERY = {"system", "developer", "tool", "function", "functioncall", "observation", "系统"}
+_CHAT = WORDS["chat"]
+_ASKERS, _HELPERS, _MACHINES = _CHAT["asker"], _CHAT["helper"], _CHAT["machine"]
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 # Who speaks next, in a chat that is written out as one text.
 _SPEAKS = re.compile(
@@ -43,10 +27,6 @@ _MAX_DEPTH = 4  # SQuAD has its questions in paragraphs, in articles, in its dat
 Turn = tuple[str, str]  # who speaks, and what they say
 
 
-def is_question(title: str) -> bool:
-    return bool(_QUESTION.search(title[:_SAMPLE_CHARS]))
-
-
 def _by_plain_name(record: Record) -> dict[str, Any]:
     return {bare(str(name)): value for name, value in record.items()}
 
@@ -54,28 +34,33 @@ def _by_plain_name(record: Record) -> dict[str, Any]:
 def has_turns(names: Iterable[str]) -> bool:
     """Whether a table with these columns has a row for each turn of a chat."""
     known = set(map(plain, names))
-    return bool(known & {"role", "speaker", "sender", "角色"} and known & {*_SAID})
+    return bool(known & {"role", "speaker", "sender", "角色"} and known.intersection(_CHAT["text"]))
 
 
 def _turn(record: Any) -> Turn | None:
+    """The record as a turn of a chat, if it is one."""
     if not isinstance(record, Mapping) or "title" in record:
         return None
     fields = _by_plain_name(record)
-    named = (fields.get(name) for name in _SPEAKER)
+    named = (fields.get(name) for name in _CHAT["speaker"])
     speakers = (plain(str(each.get("role") if isinstance(each, Mapping) else each)) for each in named if each)
-    speaker = next((each for each in speakers if each in _ASKERS | _HELPERS | _MACHINERY), None)
-    if not speaker or not fields.keys() & _SAID:
+    speaker = next((each for each in speakers if each in _ASKERS + _HELPERS + _MACHINES), None)
+    if not speaker or not fields.keys() & _CHAT["text"]:
         return None
-    return speaker, _THINKING.sub("", "\n\n".join(texts_in(first(fields, *_SAID)))).strip()
+    return speaker, _THINKING.sub("", "\n\n".join(texts_in(first(fields, *_CHAT["text"])))).strip()
+
+
+def _turns_in(cell: Any) -> list[Turn]:
+    return [turn for entry in items_of(cell) if (turn := _turn(entry))]
 
 
 def _from_turns(turns: Iterable[Turn]) -> dict[str, Any] | None:
     """A chat is one thread. Its answer is the first reply that does not just ask back."""
-    spoken = [(speaker, said) for speaker, said in turns if said and speaker not in _MACHINERY]
+    spoken = [(speaker, said) for speaker, said in turns if said and speaker not in _MACHINES]
     asked = [place for place, (speaker, _) in enumerate(spoken) if speaker in _ASKERS]
     if not asked:
         return None
-    # "Hello" often comes first.
+    # A greeting often comes before the question.
     start = next((place for place in asked if len(spoken[place][1].encode()) > len("Hi there!")), asked[0])
     later = [{"body": said, "user": speaker} for speaker, said in spoken[start + 1 :]]
     replies = [post for post in later if post["user"] in _HELPERS]
@@ -85,15 +70,15 @@ def _from_turns(turns: Iterable[Turn]) -> dict[str, Any] | None:
 
 
 def _written_chat(text: str) -> dict[str, Any] | None:
+    """A chat that is one text, as in "User: … Assistant: …"."""
     text = _END_OF_TURN.sub("", text).strip()
     marks = list(_SPEAKS.finditer(text))
     if len(marks) < 2 or marks[0].start():
         return None
     ends = [*(mark.start() for mark in marks[1:]), len(text)]
     speakers = (mark[mark.lastindex or 0].lower().replace("/inst", "assistant") for mark in marks)
-    return _from_turns(
-        (who, text[mark.end() : end].strip()) for who, mark, end in zip(speakers, marks, ends, strict=True)
-    )
+    texts = (text[mark.end() : end].strip() for mark, end in zip(marks, ends, strict=True))
+    return _from_turns(zip(speakers, texts, strict=True))
 
 
 def _shown_branch(record: Record) -> list[Any]:
@@ -109,20 +94,19 @@ def _shown_branch(record: Record) -> list[Any]:
 def _chat_in(value: Any) -> dict[str, Any] | None:
     if isinstance(value, str) and (written := _written_chat(value)):
         return written
-    entries = items_of(value)
-    turns = [turn for entry in entries if (turn := _turn(entry))]
-    return _from_turns(turns) if 2 * len(turns) > len(entries) else None
+    turns = _turns_in(value)
+    return _from_turns(turns) if turns and 2 * len(turns) > len(items_of(value)) else None
 
 
 def _spoken_pair(record: Record, columns: Mapping[str, str]) -> dict[str, Any] | None:
-    """Training sets may give the question, the answer or both as turns of a chat, or with the turns before."""
+    """Training sets may give the question, the answer or both as turns of a chat, or add the earlier turns."""
     asked, answered = (record.get(columns[field]) for field in ("title", "answer"))
-    turns = [[turn for entry in items_of(cell) if (turn := _turn(entry))] for cell in (asked, answered)]
-    if not any(turns):
+    question, answer = _turns_in(asked), _turns_in(answered)
+    if not question and not answer:
         earlier = texts_in(record.get("history"))
         return {**record, "history": None, "comments": earlier} if earlier and "comments" not in columns else None
-    question = turns[0] or [("user", said) for said in texts_in(asked)]
-    answer = [turn for turn in turns[1] if turn not in question] or [("assistant", said) for said in texts_in(answered)]
+    question = question or [("user", said) for said in texts_in(asked)]
+    answer = [turn for turn in answer if turn not in question] or [("assistant", said) for said in texts_in(answered)]
     return _from_turns([*question, *answer])
 
 
@@ -138,10 +122,11 @@ def _column(value: Any) -> Mapping[Any, Any]:
 
 
 def _transposed(record: Record) -> list[Record]:
-    """The rows of an object that has a list for each column. "questions" would be the wordings of one question."""
+    """The rows of a data frame that was saved column by column."""
     if _is_texts(names := record.get("columns")) and isinstance(data := record.get("data"), list):
         return [dict(zip(names, row, strict=False)) for row in data if isinstance(row, list)]
     columns = match_columns(record, {})
+    # A list under a plural name, such as "questions", holds the wordings of one question.
     if not is_question_file(columns) or columns["title"].endswith(("s", "List", "列表", "相似问")):
         return []
     table = {name: _column(value) for name, value in record.items()}
@@ -155,9 +140,8 @@ def _holds_questions(value: Any, depth: int) -> bool:
     entry = value[0] if isinstance(value, list) and value else value
     if not isinstance(entry, Mapping) or depth > _MAX_DEPTH:
         return False
-    return is_question_file(match_columns(entry, {})) or any(
-        _holds_questions(inner, depth + 1) for inner in entry.values()
-    )
+    is_entry = is_question_file(match_columns(entry, {}))
+    return is_entry or any(_holds_questions(inner, depth + 1) for inner in entry.values())
 
 
 def _grouped(record: Record) -> list[Any]:
@@ -165,7 +149,7 @@ def _grouped(record: Record) -> list[Any]:
     name = first(_by_plain_name(record), "category", "section", "topic", "course", "name", "title", "分类", "类别")
     shared = {"category": name} if isinstance(name, str) else {}
     groups = [value for value in record.values() if _holds_questions(value, 1)]
-    if groups:  # issues may stand beside them
+    if groups:  # Lists of issues may stand beside them, and must not be lost.
         lists = (value for value in record.values() if not _holds_questions(value, 1) and objects(value))
         groups += [value for value in lists if describes_threads(objects(value)[0], {})]
     entries = [entry for group in groups for entry in (group if isinstance(group, list) else [group])]
@@ -187,7 +171,7 @@ def questions_in(record: Any) -> list[Any] | None:
     is_report = "fields" in record or ("title" in columns and columns.keys() & {"state", "comments", "answer"})
     if not is_report and (rows := _grouped(record)):
         return rows
-    if record.keys() == {"content", "summary"} and is_question(str(record["content"])):  # as ChatGLM is tuned
+    if record.keys() == {"content", "summary"} and is_question(str(record["content"])):  # ChatGLM's training format
         return [{"question": record["content"], "answer": record["summary"]}]
     if describes_threads(record, {}) and columns.keys() & {"body", "comments"}:
         return None
@@ -203,13 +187,13 @@ def questions_in(record: Any) -> list[Any] | None:
     return None
 
 
-def join_turns(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
-    """Rows that are each a turn of a chat, as one record a chat. Without a chat's id, each question starts one."""
+def join_turns(rows: Rows) -> Rows:
+    """Join rows that are each a turn into one record for each chat. Without a chat id, each question starts one."""
     chat: list[Any] = []
     start, chat_id, is_answered = 0, None, False
     for line, row in rows:
         turn = _turn(row)
-        own_id = turn and first(_by_plain_name(row), *_CONVERSATION)
+        own_id = turn and first(_by_plain_name(row), *_CHAT["id"])
         is_next = not turn or own_id != chat_id or (own_id is None and is_answered and turn[0] not in _HELPERS)
         if chat and is_next:
             yield start, {"messages": chat}
@@ -221,49 +205,3 @@ def join_turns(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
             yield line, row
     if chat:
         yield start, {"messages": chat}
-
-
-def join_wordings(rows: Iterable[tuple[int, Any]], columns: Mapping[str, str]) -> Iterator[tuple[int, Any]]:
-    """Chatbots' sheets give a question's other wordings in the rows below it, and leave the other cells empty."""
-    held: tuple[int, Any] | None = None
-    for line, row in rows:
-        if held and isinstance(row, dict) and isinstance(held[1], dict) and "body" in columns:
-            wordings = parts_of(columns["body"], row)
-            if all(name in wordings for name, cell in row.items() if cell):
-                held[1].update({name: [*texts_in(held[1].get(name)), row[name]] for name in wordings if row.get(name)})
-                continue
-        if held:
-            yield held
-        held = line, row
-    if held:
-        yield held
-
-
-def is_sentence(cell: str) -> bool:
-    """Whether a text is more than a name."""
-    return bool(
-        re.search(r"\S +\S+ +\S|[\u4e00-\u9fff]{7}|\w[?？。！!，]|\w \S+\.$", without_remarks(cell[:_SAMPLE_CHARS]))
-    )
-
-
-def _is_words(cell: str) -> bool:
-    return "://" not in cell[:10] and 2 * sum(map(str.isalpha, cell[:200])) > len(cell[:200])
-
-
-def guess_columns(rows: Sequence[Sequence[str]], *, has_header: bool) -> tuple[int, int] | None:
-    """Which columns hold the questions and the answers, in a table whose names do not say."""
-    width = max(map(len, rows), default=0)
-    table = [[row[place].strip() for row in rows if len(row) > place and row[place].strip()] for place in range(width)]
-    asking = [sum(map(is_question, cells)) for cells in table]
-    worded = [place for place, cells in enumerate(table) if 2 * sum(map(_is_words, cells)) > len(cells)]
-    prose = [place for place in worded if any(map(is_sentence, table[place]))]
-    asked = max(worded, key=asking.__getitem__, default=0)
-    if not worded or not asking[asked] or (2 if has_header else 4) * asking[asked] < len(rows):
-        # Two columns of text without a header are how most chatbots take their pairs.
-        return (worded[0], worded[1]) if not has_header and len(worded) == 2 and worded[1] in prose else None
-    others = [place for place in prose if place != asked]
-    if has_header and len(others) != 1:
-        return None
-    after = [place for place in range(asked + 1, width) if table[place]]
-    answered = next(iter([place for place in others if place > asked] or others or after), None)
-    return None if answered is None else (asked, answered)

@@ -1,4 +1,4 @@
-"""Issues and comments in GitHub's REST field names, and GraphQL's names translated to those."""
+"""Making threads and comments from records in GitHub's REST field names, to which every other shape is translated."""
 
 import html
 import re
@@ -24,14 +24,12 @@ from kb.sources.shapes.values import (
 )
 from kb.threads import Comment, Thread
 
-# REST's name -> dotted paths, the best first. ":html" marks a text in HTML, ":escaped" one with HTML's entities.
-Fields = Mapping[str, str]
-
 _PULL_URL = re.compile(r"/(?:pulls?|merge_requests)/\d+/?(?:#[\w-]*)?$")
 _API_COMMIT = re.compile(r"//(?:api\.)?([^/]+)/(?:api/v3/)?repos/([^/]+/[^/]+)/commits/")
 _COMMENT_ANCHOR = re.compile(r"#(?:issue|discussion)comment-(\d+)$")
-_GRAPH_NAMES = ("createdAt", "updatedAt", "closedAt", "stateReason", "reactionGroups", "authorAssociation")
-_REACTIONS = {"thumbs_up": "+1", "thumbs_down": "-1"}
+_GRAPHQL_NAMES = ("createdAt", "updatedAt", "closedAt", "stateReason", "reactionGroups", "authorAssociation")
+# GraphQL, Arrow and Go have their own spellings for the two names that are not identifiers.
+_REACTIONS = {"thumbs_up": "+1", "thumbs_down": "-1", "plus_one": "+1", "minus_one": "-1"}
 
 
 def _value(record: Record, place: str) -> Any:
@@ -45,20 +43,23 @@ def _value(record: Record, place: str) -> Any:
     return html.unescape(text(value) or "") if form else value
 
 
-def to_rest(record: Record, fields: Fields) -> dict[str, Any]:
+def to_rest(record: Record, fields: Mapping[str, str]) -> dict[str, Any]:
+    """The record under new names. For each name, `fields` lists the dotted paths where its value may be, best first.
+
+    A path ends in ":html" if its text is HTML, and in ":escaped" if it only has HTML's entities.
+    """
     found = {name: (_value(record, place) for place in places.split()) for name, places in fields.items()}
     return {name: next((each for each in values if each not in (None, "")), None) for name, values in found.items()}
 
 
 def is_pull_request(record: Record) -> bool:
     """Whether this is a pull request, or a comment on one."""
-    link = record.get("pull_request")
-    # In a table every row has the column, with nothing but nulls in it for an issue.
-    if (not link or any(link.values())) if isinstance(link, Mapping) else is_true(link):
-        return True
-    url = first(record, "html_url", "url", "web_url")
+    link, url = record.get("pull_request"), first(record, "html_url", "url", "web_url")
+    # In Parquet every row has this object, with nothing but nulls in it for an issue.
+    is_linked = (not link or any(link.values())) if isinstance(link, Mapping) else is_true(link)
     return bool(
-        is_true(record.get("is_pull_request"))
+        is_linked
+        or is_true(record.get("is_pull_request"))
         or first(record, "pull_request_url", "headRefName", "merge_commit_sha")
         or record.get("type") in ("pull", "pull_request")
         or (isinstance(url, str) and _PULL_URL.search(url))
@@ -66,24 +67,19 @@ def is_pull_request(record: Record) -> bool:
 
 
 def _post_fields(post: Record) -> dict[str, Any]:
-    reactions = part(post, "reactions")
+    reactions = {name: total for name, total in part(post, "reactions").items() if name not in ("total_count", "url")}
     return {
         "body": text(post.get("body")) or "",
         "url": text(post.get("html_url")),
         "author": name_of(first(post, "user", "author")),
         "association": text(post.get("author_association")),
-        # Arrow and Go spell the two names that are not identifiers in their own way.
-        "reactions": {
-            {"plus_one": "+1", "minus_one": "-1"}.get(name, name): count(reactions[name]) or 0
-            for name in reactions
-            if name not in ("total_count", "url")
-        },
+        "reactions": {_REACTIONS.get(name, name): count(total) or 0 for name, total in reactions.items()},
         "created_at": read_time(post.get("created_at")),
         "updated_at": read_time(post.get("updated_at")),
     }
 
 
-def comment_from_rest(comment: Mapping[str, Any]) -> Comment:
+def comment_from_rest(comment: Record) -> Comment:
     """Raises InputError when a field holds what it cannot."""
     fields = _post_fields(comment)
     anchor = _COMMENT_ANCHOR.search(fields["url"] or "")
@@ -102,9 +98,8 @@ def comment_from_rest(comment: Mapping[str, Any]) -> Comment:
 
 
 def _events(issue: Record) -> list[Record]:
-    return [
-        event for name in ("timeline_data", "timeline", "events", "event_data") for event in objects(issue.get(name))
-    ]
+    names = ("timeline_data", "timeline", "events", "event_data")
+    return [event for name in names for event in objects(issue.get(name))]
 
 
 def _comments(issue: Record, events: list[Record]) -> list[Comment]:
@@ -137,7 +132,7 @@ def _closing(issue: Record, events: list[Record]) -> dict[str, Any]:
 
 
 def _identity(issue: Record, repo: str | None) -> dict[str, Any]:
-    """The issue's own addresses say where it lives; `repo` serves one that has none."""
+    """The issue's own addresses say which repository it is in. `repo` is only for an issue that has none."""
     for name in ("html_url", "url"):
         if thread_id := id_from_url(text(issue.get(name)) or ""):
             return {"id": thread_id, "repo": repo_of(thread_id)}
@@ -156,7 +151,7 @@ def is_private(record: Record) -> bool:
     )
 
 
-def thread_from_rest(issue: Mapping[str, Any], repo: str | None = None) -> Thread:
+def thread_from_rest(issue: Record, repo: str | None = None) -> Thread:
     """An issue or a discussion, with any comments and events inside it. Raises InputError for one that is unusable."""
     fields = _post_fields(issue)
     events = _events(issue)
@@ -178,7 +173,7 @@ def thread_from_rest(issue: Mapping[str, Any], repo: str | None = None) -> Threa
     )
 
 
-def thread_from_row(issue: Mapping[str, Any], repo: str | None) -> Thread:
+def thread_from_row(issue: Record, repo: str | None) -> Thread:
     """`thread_from_rest` for a dump, whose threads may have no repository."""
     thread = thread_from_rest(issue, repo)
     if thread.repo is None and thread.number is not None:
@@ -189,9 +184,9 @@ def thread_from_row(issue: Mapping[str, Any], repo: str | None) -> Thread:
     return thread
 
 
-def has_graph_names(record: Record) -> bool:
+def has_graphql_names(record: Record) -> bool:
     posts = (record, *objects(record.get("comments"))[:1])
-    return "title" in record and any(name in post for post in posts for name in _GRAPH_NAMES)
+    return "title" in record and any(name in post for post in posts for name in _GRAPHQL_NAMES)
 
 
 def _author(post: Record) -> dict[str, Any]:
@@ -202,12 +197,11 @@ def _author(post: Record) -> dict[str, Any]:
 
 
 def _post(post: Record) -> dict[str, Any]:
-    reactions = {}
-    for group in objects(post.get("reactionGroups")):
-        name = str(group.get("content")).lower()
-        reactions[_REACTIONS.get(name, name)] = count(
-            (part(group, "users") or part(group, "reactors")).get("totalCount")
-        )
+    """The fields that an issue and a comment share, from GraphQL's names to REST's."""
+    reactions = {
+        str(group.get("content")).lower(): (part(group, "users") or part(group, "reactors")).get("totalCount")
+        for group in objects(post.get("reactionGroups"))
+    }
     return {
         "body": first(post, "body", "bodyText"),
         "html_url": post.get("url"),
@@ -236,6 +230,7 @@ def comment_to_rest(comment: Record, parent: Record | None = None, answer: Recor
 
 
 def thread_to_rest(thread: Record) -> dict[str, Any]:
+    """An issue or a discussion as GraphQL or `gh` gives it, under REST's names."""
     answer = part(thread, "answer")
     comments: list[Any] = []
     for comment in listed(thread.get("comment_data")) or listed(thread.get("comments")):
@@ -243,9 +238,8 @@ def thread_to_rest(thread: Record) -> dict[str, Any]:
             comments.append(comment)
             continue
         comments.append(comment_to_rest(comment, None, answer))
-        comments += [
-            comment_to_rest(each, comment, answer) for each in objects(first(comment, "reply_data", "replies"))
-        ]
+        replies = objects(first(comment, "reply_data", "replies"))
+        comments += [comment_to_rest(reply, comment, answer) for reply in replies]
     fixes = [fix for fix in objects(thread.get("closedByPullRequestsReferences")) if fix.get("merged", True)]
     closed = thread.get("closed")
     return _post(thread) | {

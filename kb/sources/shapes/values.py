@@ -1,11 +1,13 @@
-"""Single values of a record, such as dates and states, as loosely as dumps write them."""
+"""Reading the single values of a record, such as texts, dates and statuses, as loosely as dumps write them."""
 
 import re
+import tomllib
 import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from kb.errors import InputError
@@ -14,64 +16,55 @@ from kb.threads import to_time
 
 Record = Mapping[str, Any]
 
-MAX_DIGITS = 17  # SQLite's integers end at 19 digits; a longer run of digits is kept as text
-TEXT_KEYS = ("body", "text", "content", "comment", "message", "note", "内容")  # of a comment that is an object
+WORDS: dict[str, dict[str, list[str]]] = {
+    table: {name: words.split() for name, words in lists.items()}
+    for table, lists in tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8")).items()
+}
+
+MAX_TITLE_CHARS = 256  # GitHub's limit
+_MAX_DIGITS = 17  # SQLite's integers end at 19 digits, so a longer number is kept as text.
+TEXT_KEYS = ("body", "text", "content", "comment", "message", "note", "内容")  # where a comment has its text
 _INNER_KEYS = (*TEXT_KEYS, "question", "answer", "input", "output", "query", "response")
 _SENTENCE = re.compile(r"[^\W\d] \S+ [^\W\d]|[\u4e00-\u9fff]{4}")
-_ANNOTATION = re.compile(r"[(（\[【][^()（）\[\]【】]*[)）\]】]")
+_MORE_THAN_A_NAME = re.compile(r"\S +\S+ +\S|[\u4e00-\u9fff]{7}|\w[?？。！!，]|\w \S+\.$")
+_REMARK = re.compile(r"[(（\[【][^()（）\[\]【】]*[)）\]】]")
 
-# What trackers call open and closed, and the reasons they give for closing.
-_REASONS = {
-    "completed": "fixed done completed complete resolved solved implemented solutionprovided workaroundprovided "
-    "已解决 已完成 已修复 已处理 已修改 完成 解决 修复 已解決",
-    "not_planned": "notplanned wontfix wontdo willnotfix invalid rejected declined canceled cancelled incomplete "
-    "notabug notaproblem notanissue cannotreproduce cantreproduce notreproducible unabletoreproduce notrepro norepro "
-    "worksforme worksasdesigned worksasintended workingasintended asdesigned bydesign abandoned inactive obsolete "
-    "outofdate outofscope stale external notfixable nochangerequired usererror tostory "
-    "已拒绝 拒绝 被否决 已取消 不予解决 不予处理 无需解决 无需处理 不解决 不处理 不修复 不会修复 无法重现 无法复现 "
-    "不能重现 无法再次复现 无效 设计如此 外部原因 转为需求 已转需求 转需求 需求变更 不是bug 非bug 不是问题 非问题 "
-    "问题描述不准确",
-    "duplicate": "duplicate duplicated 重复 重复bug 重复问题 重复缺陷 重复提交",
-}
-_REASON_OF = {word: reason for reason, words in _REASONS.items() for word in words.split()}
-_STATES = {
-    "closed": "closed close verified released answered 已关闭 关闭 已關閉 已验证 已验收 " + " ".join(_REASON_OF),
-    "open": "open opened new reopened todo backlog inprogress progressing inreview assigned active pending blocked "
-    "unresolved unconfirmed confirmed needinfo triage patchavailable 打开 开启 开启的 开放 新建 待办 待办的 "
-    "待处理 处理中 进行中 未解决 未关闭 激活 重新打开",
-}
-_STATE_OF = {word: state for state, words in _STATES.items() for word in words.split()}
-# A status may be put together: "Fixed and verified", "暂不处理". The joining words make none by themselves.
-_OTHER_STATUSES = (
-    "onhold deferred postponed suspended moved escalated waiting awaiting investigating underinvestigation underreview "
-    "later replied knownerror knownissue needsinfo needmoreinfo needsmoreinfo noresolutionprovided "
-    "处理 确认 验证 回复 答复 解答 补充 跟进 排查 延期 延后 推迟 挂起 搁置 遗留 转交 上线"
+NAMES_A_FAQ = re.compile(
+    r"faq|(?<![a-z])q(?: ?& ?|[-_]and[-_])a(?![a-z])|frequently.asked|troubleshooting|questions.and.answers|"
+    r"(?:common|known).(?:questions|problems|issues|errors)|常[见見](?:问题|問題|错误|报错)|问答|疑难|答疑|故障排[查除]|问题汇总",
+    re.IGNORECASE,
 )
-_STATUS_WORDS = frozenset((*_STATE_OF, *_OTHER_STATUSES.split()))
-_JOINING = (
-    "not un and by to as be yet auto for caller user customer info permanently remotely workaround "
-    "已 未 待 不 暂 中 无需 无法 并"
+_QUESTION = re.compile(
+    r"[?？](?:\W*$| [A-Z(])|？|^(?:how (?:do|does|can|to|should)|why (?:do|does|is|are|am|can)|can i|what if) |"
+    r"如何|怎[么样]|为什么|为何|是否|能否|[吗呢]$",
+    re.IGNORECASE,
 )
-_STATUS_PARTS = _STATUS_WORDS | set(_JOINING.split())
-_PLACEHOLDERS = ("na", "nan", "none", "null", "tbd", "无", "暂无", "待定", "空")
+_SAMPLE_CHARS = 2000  # of a long text, to tell what kind of text it is
+
+_REASON_OF = {word: reason for reason, words in WORDS["reasons"].items() for word in words}
+_STATE_OF = dict.fromkeys(_REASON_OF, "closed") | {
+    word: state for state, words in WORDS["states"].items() for word in words
+}
+_STATUS_WORDS = {*_STATE_OF, *WORDS["cells"]["other_statuses"]}
+_STATUS_PARTS = {*_STATUS_WORDS, *WORDS["cells"]["joining"]}
+_SIGNS_FOR_NO = "-–—－/×✕✖✗✘❌☐□\ufe0f"
 _MAX_STATUS_CHARS = 40
 
-MAX_DATE_CHARS = 80
+_MAX_DATE_CHARS = 80
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
-_UNIX_SECONDS = (1e8, 1e11)  # 1973 onwards; larger numbers count thousandths, millionths or billionths
+_UNIX_SECONDS = (1e8, 1e11)  # From 1973 on. Larger numbers count milliseconds, microseconds or nanoseconds.
 _NUMBER = re.compile(r"\d{5,19}(?:[.,]\d+)?")
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?![\d/])")
 _CHINESE_MONTHS = ("一", "二", "三", "四", "五", "六", "七", "八", "九", "十", "十一", "十二")
 _ENGLISH_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_MONTHS = dict(zip(_CHINESE_MONTHS, _ENGLISH_MONTHS, strict=True))
-# Rewritten in this order into what dateutil reads.
+# These rewrite a date, in this order, into one that dateutil reads.
 _SPELLINGS = (
     (r"(\d+) ?年 ?(\d+) ?月 ?(\d+) ?[日号]?", r"\1-\2-\3 "),
     (r"(?:星期|周)[一二三四五六日天]", ""),
     (r"(\d+)[时点](\d+)分?(?:(\d+)秒)?", lambda m: f"{m[1]}:{m[2]}:{m[3] or 0}"),
     (r"([上下])午 ?([\d:]*)", lambda m: f"{m[2]} {'AM' if m[1] == '上' else 'PM'}"),
-    (r"(十[一二]?|[一二三四五六七八九])月", lambda m: _MONTHS[m[1]]),
+    (r"(十[一二]?|[一二三四五六七八九])月", lambda m: _ENGLISH_MONTHS[_CHINESE_MONTHS.index(m[1])]),
     (r"(?:GMT|UTC)(?=[+-]\d)", ""),  # dateutil would turn the sign round, as POSIX does
     (r"\(.*\)", ""),
 )
@@ -85,7 +78,7 @@ class AmbiguousDateError(InputError):
 
 def shows_day_first(value: str) -> bool | None:
     """Whether a date such as 31/01/2024 proves the day, or the month, to stand first."""
-    found = _DAY_AND_MONTH.search(value[:MAX_DATE_CHARS])
+    found = _DAY_AND_MONTH.search(value[:_MAX_DATE_CHARS])
     if not found or (int(found[1]) > 12) == (int(found[3]) > 12):
         return None
     return int(found[1]) > 12
@@ -105,7 +98,7 @@ def read_time(value: Any, day_first: bool | None = None) -> datetime | None:
 def _from_text(value: str, day_first: bool | None) -> datetime | None:
     if value.lower() in ("", "-", "0", "nan", "nat", "null", "none", "n/a"):
         return None
-    if len(value) <= MAX_DATE_CHARS:
+    if len(value) <= _MAX_DATE_CHARS:
         with suppress(ValueError, ArithmeticError):
             if _NUMBER.fullmatch(value) and not (len(value) in (8, 14) and value.startswith(("19", "20"))):
                 return _from_number(float(value.replace(",", ".")))
@@ -137,12 +130,11 @@ def _from_words(value: str, day_first: bool | None) -> datetime | None:
     for pattern, replacement in _SPELLINGS:
         spelled = re.sub(pattern, replacement, spelled)
     found = _DAY_AND_MONTH.search(spelled)
-    if found and day_first is None and found[2] == ".":
-        day_first = True  # no country writes the month first with dots
-    if found and day_first is None and int(found[1]) != int(found[3]) and max(int(found[1]), int(found[3])) <= 12:
-        raise AmbiguousDateError(
-            say("{value!r} may have the day or the month first; write dates as 2024-05-31.", value=value)
-        )
+    if found and day_first is None:
+        day_first = found[2] == "."  # No country writes the month first with dots.
+        if not day_first and int(found[1]) != int(found[3]) and max(int(found[1]), int(found[3])) <= 12:
+            message = say("{value!r} may have the day or the month first; write dates as 2024-05-31.", value=value)
+            raise AmbiguousDateError(message)
     # dateutil fills what is missing from a default, so two defaults expose a date that is incomplete.
     one, other = (
         parse(spelled, default=default, dayfirst=bool(found and day_first), tzinfos=_zone)
@@ -161,18 +153,23 @@ def plain(word: str) -> str:
 @lru_cache(maxsize=1024)
 def bare(word: str) -> str:
     """`plain`, and without a remark in brackets: "问题（必填）" is "问题"."""
-    return plain(without_remarks(word)) or plain(word)
-
-
-def without_remarks(name: str) -> str:
-    return _ANNOTATION.sub("", name)
+    return plain(_REMARK.sub("", word)) or plain(word)
 
 
 def is_true(value: Any) -> bool:
     """Whether a flag is set, also where a table holds it as text."""
-    return (
-        plain(value) not in ("", "false", "0", "no", "none", "null", "nan") if isinstance(value, str) else bool(value)
-    )
+    if isinstance(value, str):
+        return plain(value) not in ("", "false", "0", "no", "none", "null", "nan")
+    return bool(value)
+
+
+def is_private_mark(mark: Any) -> bool:
+    """Anything but a plain "no" counts as private, also a tick or another sign."""
+    if not isinstance(mark, str):
+        return bool(mark)
+    if not plain(mark):
+        return bool(mark.strip().strip(_SIGNS_FOR_NO).strip())
+    return is_true(mark) and plain(mark) not in WORDS["cells"]["not_private"]
 
 
 def first(record: Record, *names: str) -> Any:
@@ -226,8 +223,22 @@ def text_of(post: Record) -> Any:
     return max(sentences, key=len, default=None)
 
 
+def is_question(said: str) -> bool:
+    return bool(_QUESTION.search(said[:_SAMPLE_CHARS]))
+
+
+def is_sentence(cell: str) -> bool:
+    """Whether a text is more than a name."""
+    return bool(_MORE_THAN_A_NAME.search(_REMARK.sub("", cell[:_SAMPLE_CHARS])))
+
+
+def is_words(cell: str) -> bool:
+    """Whether a text is mostly letters, and no link."""
+    return "://" not in cell[:10] and 2 * sum(map(str.isalpha, cell[:200])) > len(cell[:200])
+
+
 def with_inner_texts(record: Record) -> Record:
-    """The record, and under names such as "outcome.text" the texts in its objects."""
+    """The record, with the texts inside its objects added under names such as "outcome.text"."""
     inner = {
         f"{name}.{key}": value[key]
         for name, value in record.items()
@@ -240,7 +251,7 @@ def with_inner_texts(record: Record) -> Record:
 
 def count(value: Any) -> int | None:
     digits = (text(value) or "").strip().removesuffix(".0") if isinstance(value, int | float | str) else ""
-    return int(digits) if digits.isdecimal() and len(digits) <= MAX_DIGITS else None
+    return int(digits) if digits.isdecimal() and len(digits) <= _MAX_DIGITS else None
 
 
 def name_of(value: Any) -> str | None:
@@ -263,13 +274,13 @@ def is_status(cell: str) -> bool:
     """Whether a cell only says how things stand, or that it is empty, and not what to do."""
     if len(cell) > _MAX_STATUS_CHARS:
         return False
-    remark = " ".join(_ANNOTATION.findall(cell))
+    remark = " ".join(_REMARK.findall(cell))
     if len(remark.split()) > 2 or re.search(r"[\u4e00-\u9fff]{5}|[=`]", remark):  # "Fixed (set the port to 80)"
         return False
     word = re.sub(r"(?<=duplicate)of.*|(?<=重复)#?\d+$|^与.*(?=重复$)", "", bare(cell))
-    ends = {0}  # of the runs of status words that the cell begins with
+    ends = {0}  # The cell has lost its spaces, so this finds every place up to which it is made of known words.
     for end in range(1, len(word) + 1):
         if any(word[start:end] in _STATUS_PARTS for start in ends):
             ends.add(end)
     is_made_of_parts = len(word) in ends and any(each in word for each in _STATUS_WORDS)
-    return is_made_of_parts or word in _PLACEHOLDERS or not cell.strip("-–—/?？. \n\t")
+    return is_made_of_parts or word in WORDS["cells"]["empty"] or not cell.strip("-–—/?？. \n\t")

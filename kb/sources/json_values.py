@@ -11,18 +11,18 @@ from typing import Any
 
 from kb.language import say
 from kb.limits import MAX_RECORD_BYTES
-from kb.sources.files.streams import CHUNK_BYTES, UNDECODED, FileError
-from kb.sources.items import BROKEN, CUT_SHORT, Skip
+from kb.sources.items import BROKEN, CUT_SHORT, Rows, Skip
+from kb.sources.streams import CHUNK_BYTES, UNDECODED, FileError
 
 # The keys under which an API or a script puts its list of records.
 _TRACKER_KEYS = ("nodes", "bugs", "topics", "latest_posts")  # GraphQL's, Bugzilla's and Discourse's
 LIST_KEYS = ("items", "issues", "threads", "discussions", "data", "results", "records", "rows", *_TRACKER_KEYS)
-BESIDE_KEYS = ("comments", "replies", "notes", "answers", "discussions")  # may follow that list
+BESIDE_KEYS = ("comments", "replies", "notes", "answers", "discussions")  # of lists that may follow that one
 
-MAX_YAML_CHARS = 5_000_000
-_LOOKAHEAD = 2048  # holds an envelope's opening, or any line's indent
-_LONGEST_TOKEN = 12  # an error this near the buffer's end may be a token cut in two
+_LOOKAHEAD = 2048  # This is enough for the opening of an envelope, and for any line's indent.
+_LONGEST_TOKEN = 12  # An error this near the buffer's end may only be a token that is cut in two.
 _BETWEEN = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+# An envelope is an object that only wraps the records: {"total": 2, "items": [
 _ENVELOPE = re.compile(
     r'\{\s*+(?:"(?!title"|body")[\w$@-]++"\s*+:\s*+(?:"[^"\\\n]*+"|[\w.+-]++)\s*+,\s*+)*+'
     rf'"(?:{"|".join(LIST_KEYS)})"\s*+:\s*+(?=\[)'
@@ -33,10 +33,12 @@ _DECODER = json.JSONDecoder()
 
 
 class _BrokenError(Exception):
-    pass
+    """One record cannot be read. The message says why."""
 
 
 class _Scanner:
+    """A place in a stream of text, of which only the part near that place is in memory."""
+
     def __init__(self, chunks: Iterator[str]) -> None:
         self._chunks = chunks
         self._text = "\n"
@@ -67,7 +69,7 @@ class _Scanner:
         self._at = to
 
     def peek(self) -> str:
-        """The next character that matters; "" at the end."""
+        """Pass white space and commas, and return the next character, or "" at the end."""
         self.indent = None
         while True:
             self._fill(_LOOKAHEAD)
@@ -93,7 +95,7 @@ class _Scanner:
         return bool(found)
 
     def leave_envelope(self) -> list[Any]:
-        """Pass the members that follow an envelope's list, as an object of their own. Returns the comments there."""
+        """Read the members that follow an envelope's list as an object of their own. Returns the comments there."""
         self._text, self._at = '{"":0' + self._text[self._at :], 0
         rest = self.value()
         return [each for key in BESIDE_KEYS if isinstance(rest.get(key), list) for each in rest[key]]
@@ -106,9 +108,8 @@ class _Scanner:
             except json.JSONDecodeError as error:
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
                 if self._ended or not is_cut:
-                    raise _BrokenError(
-                        say("Not valid JSON ({why}).", why=error.msg.removesuffix(" at").lower())
-                    ) from None
+                    why = error.msg.removesuffix(" at").lower()
+                    raise _BrokenError(say("Not valid JSON ({why}).", why=why)) from None
             except (RecursionError, ValueError):
                 raise _BrokenError(say("JSON that is nested too deeply or holds an endless number.")) from None
             held = len(self._text) - self._at
@@ -134,32 +135,13 @@ class _Scanner:
             self._move(max(self._at, len(self._text) - _LOOKAHEAD))
             self._fill(CHUNK_BYTES)
         self._move(found.start() if found else len(self._text))
-        if self._at > CHUNK_BYTES:  # each error counts lines from the buffer's start
+        if self._at > CHUNK_BYTES:  # `json` counts lines from the buffer's start for every error, so it is kept short.
             self._text, self._at = self._text[self._at :], 0
         return bool(found)
 
 
-def yaml_values(chunks: Iterator[str]) -> Iterator[tuple[int, Any]]:
-    """The records of a YAML file, which is read whole. All their values are text, so "No" stays an answer."""
-    import yaml
-
-    text = ""
-    for chunk in chunks:
-        text += chunk
-        if len(text) > MAX_YAML_CHARS:
-            raise FileError(say("is YAML of more than {limit:,} characters; split it.", limit=MAX_YAML_CHARS))
-    try:
-        # A few lines of aliases can stand for billions of records.
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            raise FileError(say("is YAML with aliases; save it as JSON."))
-        for document in yaml.load_all(text, yaml.BaseLoader):
-            yield from enumerate(document if isinstance(document, list) else [document], 1)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise FileError(say("is not valid YAML ({error}); correct it.", error=" ".join(str(error).split()))) from None
-
-
-def json_values(chunks: Iterator[str]) -> Iterator[tuple[int, Any]]:
-    """Each record with its line, or a `Skip` in its place. Undecodable bytes come as surrogate escapes."""
+def json_values(chunks: Iterator[str]) -> Rows:
+    """The records in the chunks that `text_chunks` gives."""
     scanner = _Scanner(chunks)
     depth, in_envelope = 0, False
     while char := scanner.peek():
@@ -182,13 +164,10 @@ def json_values(chunks: Iterator[str]) -> Iterator[tuple[int, Any]]:
         except _BrokenError as error:
             is_last = not scanner.recover(indent)
             if not (is_last and scanner.failure):
-                yield line, Skip(BROKEN, error.args[0], line)
+                yield line, Skip(BROKEN, error.args[0])
             if is_last or not indent:
                 depth, in_envelope = 0, False
     if scanner.failure:
-        yield scanner.line, Skip(CUT_SHORT, say("The file {why}", why=scanner.failure), scanner.line)
+        yield scanner.line, Skip(CUT_SHORT, say("The file {why}", why=scanner.failure))
     elif depth:
-        yield (
-            scanner.line,
-            Skip(CUT_SHORT, say("The file ends inside an array; copy or export it again."), scanner.line),
-        )
+        yield scanner.line, Skip(CUT_SHORT, say("The file ends inside an array; copy or export it again."))

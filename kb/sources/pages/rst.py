@@ -1,6 +1,7 @@
-"""reStructuredText as Markdown, as far as a FAQ needs it.
+"""Turning reStructuredText into Markdown, as far as a FAQ needs it.
 
-docutils drops the content of every directive that it does not know, and each Sphinx project has its own.
+docutils does not fit: it drops the content of every directive that it does not know, and each Sphinx project has
+its own.
 """
 
 import re
@@ -22,7 +23,7 @@ _INLINE = re.compile(
 
 
 def slug(words: str) -> str:
-    """As docutils names a section. Where it finds no Latin letter it counts, and only the site knows that number."""
+    """The anchor that docutils gives a section. One without a Latin letter, which it would number, keeps its words."""
     plain = unicodedata.normalize("NFKD", words.lower()).encode("ascii", "ignore").decode()
     return "-".join(re.findall("[a-z0-9]+", plain)).lstrip("0123456789-") or "-".join(re.findall(r"\w+", words))
 
@@ -50,7 +51,7 @@ def _block_end(lines: Sequence[str], start: int) -> int:
 
 
 def _converted(lines: Sequence[str]) -> Iterator[str]:
-    styles: list[tuple[str, bool]] = []  # a heading's level is the order in which its style first came
+    levels: dict[tuple[str, bool], int] = {}  # A heading's level is the order in which its style first came.
     place = 0
     while place < len(lines):
         line, end = lines[place], place + 1
@@ -58,8 +59,8 @@ def _converted(lines: Sequence[str]) -> Iterator[str]:
         title, rule = [*lines[place + is_overlined : place + is_overlined + 2], ""][:2]
         name, argument = found.groups() if (found := _DIRECTIVE.fullmatch(line)) else ("", "")
         if title and _RULE.fullmatch(rule) and (is_overlined or not (_indent(title) or name)):
-            styles += [] if (rule[0], is_overlined) in styles else [(rule[0], is_overlined)]
-            yield f"{'#' * min(styles.index((rule[0], is_overlined)) + 1, 6)} {title.strip()}"
+            level = levels.setdefault((rule[0], is_overlined), len(levels) + 1)
+            yield f"{'#' * min(level, 6)} {title.strip()}"
             end = place + is_overlined + 2
         elif label := _LABEL.fullmatch(line):
             yield f'<a name="{slug(label[1])}"></a>'
@@ -67,7 +68,8 @@ def _converted(lines: Sequence[str]) -> Iterator[str]:
             end = _block_end(lines, place)
             block = [each for each in lines[place + 1 : end] if not (name and _OPTION.fullmatch(each))]
             yield "" if name else line.removesuffix(" ::").removesuffix(":")
-            yield from ("", "```", textwrap.dedent("\n".join(block)).strip("\n"), "```") if block else ()
+            if block:
+                yield from ("", "```", textwrap.dedent("\n".join(block)).strip("\n"), "```")
         elif name in _FOLDED:
             yield f"<summary>{argument}</summary>"
         elif name and name not in _UNSEEN:
