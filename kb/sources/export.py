@@ -8,8 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any
 
-from kb.display.installs import need_full_install
-from kb.errors import InputError
+from kb.errors import InputError, need_full_install
 from kb.home import Home, file_errors, replacing
 from kb.language import say
 from kb.printable import printable_json

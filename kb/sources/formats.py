@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from kb.display.installs import need_full_install
+from kb.errors import need_full_install
 from kb.language import say
 from kb.sources.csv_rows import Header, find_header, read_table
 from kb.sources.items import Item, Options, Rows, Skip
