@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kb.text.setup import Setup, compare, read_setup, this_machine, without_setup
+from kb.text.machine import this_machine
+from kb.text.setup import Setup, compare, read_setup, without_setup
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from kb.text.errors import Strength, find_codes
 from kb.text.logs import MAX_CHARS, excerpt
-from kb.text.report import read_query, read_report
+from kb.text.report import read_errors, read_query, read_report
 from kb.text.scorer import Scorer
 from kb.text.vocabulary import shipped_vocabulary
 
@@ -240,7 +240,10 @@ def test_code_and_measurements_are_no_errors():
 
 
 def test_a_warning_ranks_below_the_error():
-    report = read_report("", "KeyError: 'a'\nlib.py:3: UserWarning: this failed softly")
+    log = "KeyError: 'a'\nlib.py:3: UserWarning: this failed softly"
+    report = read_report("", log)
+    assert read_errors(log, report.certainty - 0.01) == report.errors
+    assert read_errors(log, report.certainty + 0.01) == []
     assert report.errors == ["KeyError: 'a'", "UserWarning: this failed softly"]
     assert report.strength == Strength.CAUSE
 

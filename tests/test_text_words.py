@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kb import KbError
+from kb.indexing.terms import Kind, TermCollector, hashed
 from kb.text.language import is_chinese
 from kb.text.normalise import PREFIXES, RULES, fold, normalise, plain, split_prefix
-from kb.text.report import read_query
+from kb.text.report import Report, read_query
 from kb.text.words import Splitter
 
 NORMALISED = {
@@ -89,6 +90,14 @@ def test_a_user_dictionary_is_used_and_named(tmp_path):
     assert splitter.name.startswith("jieba+")
     with pytest.raises(KbError, match="needs tokenizer"):
         Splitter("rjieba", words)
+
+
+def test_each_word_of_a_long_post_counts_as_often_as_it_stands():
+    collector = TermCollector(Splitter())
+    collector.add_thread(Report(prose=["zebra", *["it stops"] * 500, "yak"]))
+    terms, _, counts = collector.finish()
+    assert counts[terms.searchsorted(hashed(Kind.WORD, ["zebra", "yak"]))].tolist() == [1, 1]
+    assert set(hashed(Kind.WORD, ["zebra", "yak"])) <= set(terms)
 
 
 def test_one_chinese_sentence_makes_a_log_chinese():

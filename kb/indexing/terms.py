@@ -1,36 +1,35 @@
-"""A report as hashed terms, each with the fields that it stands in."""
+"""What keyword search knows of a thread or a query: its terms, each a hash, with the fields that they stand in."""
 
 import hashlib
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from kb.arrays import Array
 from kb.text.errors import find_codes, signal_names
-from kb.text.language import HAN
+from kb.text.language import han_runs
 from kb.text.names import without_random
 from kb.text.normalise import normalise
 from kb.text.patterns import lazy
 from kb.text.report import Report
 from kb.text.words import Splitter
 
-# Fields, one bit each.
+# The fields of a thread, one bit each. `OPENING` is all those of its opening post.
 TITLE, MAIN_ERROR, ERROR, FRAME, PROSE, CODE, COMMENT, COMMENT_ERROR = (1 << bit for bit in range(8))
 OPENING = TITLE | MAIN_ERROR | ERROR | FRAME | PROSE | CODE
 
-KIND_SHIFT = 29  # a term is 3 bits of kind and 29 of hash
+KIND_SHIFT = 29  # A term is 3 bits of kind and 29 of hash.
 _HASH_MASK = (1 << KIND_SHIFT) - 1
-_MAX_WORDS = 800  # of one field; past them a report's words count once each, and without their order
-_WORD_CHARS = 12
-_SPELLED_CHARS = 120  # of the first error and of the first line
+_MAX_WORDS = 800  # Past so many in one field, a thread's words count once each, and without their order.
+_WORD_CHARS = 12  # more than an average word has, so that no more text is split than is needed
+_SPELLED_CHARS = 120  # Spellings are taken from so much of the first error and of the first line.
 _SPELLED = lazy(r"[A-Za-z]{3,}")
-_FIELD_CHARS = 40
-_CHARACTERS_FROM = 200  # of the prose
-_NOT_LETTERS = lazy(r"[^\w:]|\d")
-_HAN = lazy(f"[{HAN}]")
+_FIELD_CHARS = 40  # the longest label or value of a form's field
+_CHARACTERS_FROM = 200  # Single Chinese characters are taken from so much of the prose.
+_NOT_LETTERS = lazy(r"[^\w:]+|\d+")
 _PAIR_MIX = np.uint32(0x9E3779B1)
 
 
@@ -41,7 +40,7 @@ class Kind(IntEnum):
     ERROR_CODE = 3
     FILTER = 4  # a repository or a label
     LINE = 5  # a whole line without its values; counting these finds a repository's forms
-    CHARACTER = 6  # of Chinese, for a query that is only one
+    CHARACTER = 6  # one Chinese character, for a query that is no more
     SPELLING = 7  # how a word starts or ends, to find it when it is misspelt
 
 
@@ -51,6 +50,7 @@ def hashed(kind: Kind, texts: Iterable[str]) -> Array:
 
 
 def filter_terms(prefix: str, values: Iterable[str]) -> Array:
+    """The terms by which a search is limited to, for example, some values of "repo"."""
     return hashed(Kind.FILTER, (ascii(f"{prefix}:{value.casefold()}") for value in values))
 
 
@@ -71,7 +71,7 @@ def spelled_words(title: str, errors: Sequence[str], first_line: str) -> list[st
 
 
 def spelling_terms(words: Iterable[str]) -> Array:
-    """One slip leaves the start or the end of a word as it was."""
+    """The terms for how words start and end. One slip of the finger leaves the start or the end as it was."""
     lowered = [word.lower() for word in words]
     ends = {end for word in lowered for end in (f"^{word[:3]}", f"^{word[:5]}", f"{word[-3:]}$", f"{word[-5:]}$")}
     return hashed(Kind.SPELLING, ends)
@@ -82,16 +82,17 @@ def id_hash(thread_id: str | None) -> int:
     return int.from_bytes(hashlib.sha256(thread_id.lower().encode()).digest()[:7]) + 1 if thread_id else 0
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(NamedTuple):
     """Distinct terms in ascending order."""
 
     terms: Array  # uint32
-    fields: Array  # uint8
+    fields: Array  # uint8: the bits of the fields that it stands in
     counts: Array  # uint8: how often in the opening post
 
 
 class TermCollector:
+    """Gathers the terms of one thread or query, field by field. Field 0 is for terms that stand in no text."""
+
     def __init__(self, splitter: Splitter) -> None:
         self._splitter = splitter
         self._arrays: list[Array] = [np.empty(0, np.uint32)]
@@ -102,6 +103,7 @@ class TermCollector:
         self._fields.append(field)
 
     def add_text(self, field: int, lines: list[str], *, pairs: bool = True) -> None:
+        """Add the lines' words, and unless told otherwise each two words in a row."""
         if not lines:
             return
         words, forms = self._splitter.split("\n".join(lines)[: _WORD_CHARS * _MAX_WORDS])
@@ -113,15 +115,16 @@ class TermCollector:
             self.add(field, mixed & _HASH_MASK | np.uint32(Kind.PAIR << KIND_SHIFT))
 
     def add_errors(self, field: int, errors: list[str]) -> None:
+        """Add the errors' words, each error as a whole, and their codes."""
         if not errors:
             return
         self.add_text(field, errors)
-        self.add(
-            field, hashed(Kind.SIGNATURE, (" ".join(self._splitter.split(without_random(line))[0]) for line in errors))
-        )
+        signatures = (" ".join(self._splitter.split(without_random(line))[0]) for line in errors)
+        self.add(field, hashed(Kind.SIGNATURE, signatures))
         self.add(field, hashed(Kind.ERROR_CODE, find_codes("\n".join(errors))))
 
     def add_report(self, report: Report) -> None:
+        """Add what a query and a thread's opening post have alike."""
         self.add_text(TITLE, [report.title])
         self.add(TITLE, hashed(Kind.ERROR_CODE, find_codes(report.title)))
         self.add(PROSE, hashed(Kind.ERROR_CODE, find_codes("\n".join(report.prose[:5]))))
@@ -132,24 +135,30 @@ class TermCollector:
         self.add_text(CODE, report.code)
 
     def add_thread(self, report: Report) -> None:
-        """A thread is found by more than a query is asked with: by its every word, its lines and its spellings."""
+        """Add a report, and what else a thread is found by: lines, spellings, characters, signals and every word."""
         self.add_report(report)
         self.add(0, line_terms([*report.prose, *report.code]))
         self.add(0, spelling_terms(spelled_words(report.title, report.errors, report.first_line())))
-        self.add_characters(report)
-        self.add_text(ERROR, sorted(signal_names(find_codes("\n".join(report.errors[:3])))))
-        for field, lines in ((PROSE, report.prose), (CODE, [*report.code, *map(normalise, report.overflow)])):
-            if (report.overflow and field == CODE) or sum(map(len, lines)) > 2 * _MAX_WORDS:
-                words, forms = self._splitter.split("\n".join(lines))
-                terms = hashed(Kind.WORD, {*words, *forms})
-                held = [each for each, its in zip(self._arrays, self._fields, strict=True) if its == field]
-                self.add(field, terms[~np.isin(terms, held[0])] if held else terms)
-
-    def add_characters(self, report: Report) -> None:
         for field, text in ((TITLE, report.title), (PROSE, "".join(report.prose[:10])[:_CHARACTERS_FROM])):
-            self.add(field, hashed(Kind.CHARACTER, set(_HAN.findall(text))))
+            if characters := set("".join(han_runs(text))):
+                self.add(field, hashed(Kind.CHARACTER, characters))
+        self.add_text(ERROR, sorted(signal_names(find_codes("\n".join(report.errors[:3])))))
+        if _may_pass_limit(report.prose):
+            self._add_missing_words(PROSE, report.prose)
+        if report.overflow or _may_pass_limit(report.code):
+            self._add_missing_words(CODE, [*report.code, *map(normalise, report.overflow)])
+
+    def _add_missing_words(self, field: int, lines: list[str]) -> None:
+        """Add once each word that `add_text` has left out of a field."""
+        words, forms = self._splitter.split("\n".join(lines))
+        missing = set(hashed(Kind.WORD, {*words, *forms}).tolist())
+        for terms, its_field in zip(self._arrays, self._fields, strict=True):
+            if its_field == field:
+                missing.difference_update(terms.tolist())
+        self.add(field, np.fromiter(missing, np.uint32))
 
     def finish(self) -> Terms:
+        """Merge all that was added."""
         terms = np.concatenate(self._arrays)
         fields = np.repeat(np.array(self._fields, np.uint8), [len(array) for array in self._arrays])
         if not len(terms):
@@ -161,11 +170,19 @@ class TermCollector:
         return Terms(terms[starts], np.bitwise_or.reduceat(fields, starts), counts.clip(1, 255).astype(np.uint8))
 
 
+def _may_pass_limit(lines: list[str]) -> bool:
+    return sum(map(len, lines)) > 2 * _MAX_WORDS  # A word and its space take at least two characters.
+
+
 def _field_weights() -> Array:
     """For each combination of fields, the weight of its most telling one."""
     weights = {TITLE: 3, MAIN_ERROR: 3, ERROR: 1.5, FRAME: 0.7, PROSE: 1, CODE: 0.8, COMMENT: 0.4, COMMENT_ERROR: 1}
-    return np.array([max([0, *(w for bit, w in weights.items() if bits & bit)]) for bits in range(256)], np.float32)
+    table = np.zeros(256, np.float32)
+    for bit, weight in sorted(weights.items(), key=lambda pair: pair[1]):
+        table[np.arange(256) & bit > 0] = weight
+    return table
 
 
+# The weight of a term for each value of `Terms.fields`, and for each of `Terms.counts`.
 FIELD_WEIGHT = _field_weights()
 COUNT_WEIGHT = (1 + 0.5 * np.log(np.arange(256).clip(1))).astype(np.float32)

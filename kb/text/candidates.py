@@ -1,22 +1,22 @@
-"""The lines that may state a log's error, each heading with its message."""
+"""Finding the lines that may state a log's error, among which `scorer` chooses."""
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kb.text.errors import Strength, find_shape
 from kb.text.lines import LINE_CHARS, Line, Link, is_prose
-from kb.text.normalise import is_template
+from kb.text.normalise import is_template, without_digits
 from kb.text.patterns import lazy
 from kb.text.vocabulary import Vocabulary, words_of
 
-MIN_ALARM = -2.0  # nearly all labelled errors pass, and nine in ten other lines do not
+_MIN_ALARM = -2.0  # Nearly all labelled errors pass this, and nine in ten other lines do not.
 _MAX_CANDIDATES = 32
-_CHAIN_GAP = 4  # lines other than frames between an error and its reason
-# A chain does not end in a line such as "See above for output".
-_SAYS_NOTHING = 1.0  # the log odds of being a wrapper
-_MESSAGE_WORDS = 12  # added to a heading that says something itself
+_CHAIN_GAP = 4  # the most lines, other than frames, between an error and its reason
+# A line with higher log odds of being a wrapper, such as "See above for output", cannot be the cause in a chain.
+_SAYS_NOTHING = 1.0
+_MESSAGE_WORDS = 12  # So much of the next line is added to a heading that says something itself.
 
-_DIGITS = dict.fromkeys(range(ord("0"), ord("9") + 1))
 _NO_MESSAGE = lazy(r"(?:\S+(?: ?error)? ?:|panicked at \S+:|CMake Error\b.*:)$", re.IGNORECASE)
 # .NET and Spring print a whole chain of causes in one line.
 _INNER = lazy(r".*(?: ---> |nested exception is )([\w.]+(?:Exception|Error)\b.{12,})")
@@ -28,15 +28,17 @@ _LABELS = frozenset(["error:", "exception:", "warning:"])
 
 @dataclass(slots=True, eq=False)
 class Candidate:
+    """A line that may be the error. A heading and its message in the next line are one candidate."""
+
     place: int
-    end: int  # the place of its last line: a heading and its message are one candidate
-    error: str
-    shape: str
+    end: int  # the place of its last line
+    error: str  # its text from where the error starts
+    shape: str  # see `find_shape`
     strength: Strength
     words: list[str]
-    alarm: float
+    alarm: float  # this and `wrapping` are what the `Vocabulary` says of its words
     wrapping: float
-    repeats: int
+    repeats: int  # how often the log has it, with whatever numbers
     is_prose: bool
 
     @property
@@ -45,44 +47,58 @@ class Candidate:
         return self.alarm > 0 > self.wrapping and self.shape not in ("warning", "source")
 
 
-def _alarming(lines: list[Line], vocabulary: Vocabulary) -> list[tuple[int, list[str], float, int]]:
-    """The place, words, alarm and number of each kind of line worth a closer look, where it first and last stands."""
+class _Alarming(NamedTuple):
+    place: int
+    words: list[str]
+    alarm: float
+    repeats: int
+
+
+def _alarming(lines: list[Line], vocabulary: Vocabulary) -> list[_Alarming]:
+    """The lines that are worth a closer look, in order. Of a line that repeats, only the first and last copies are."""
     kinds: dict[str, list[int]] = {}
     for place, line in enumerate(lines):
-        if line.frame is None or (len(line.text) > LINE_CHARS // 3 and "Error: " in line.text):  # it lost its breaks
-            kinds.setdefault(line.text.translate(_DIGITS), []).append(place)
+        # A traceback that has lost its line ends looks like one long frame.
+        if line.frame is None or (len(line.text) > LINE_CHARS // 3 and "Error: " in line.text):
+            kinds.setdefault(without_digits(line.text), []).append(place)
     found = []
     for kind, places in kinds.items():
         words = words_of(kind)
         alarm = vocabulary.alarm(words)
-        if words and (alarm > MIN_ALARM or _is_marked(lines, places[0], words)):
-            found += [(place, words, alarm, len(places)) for place in {places[0], places[-1]}]
+        if words and (alarm > _MIN_ALARM or _is_marked(lines, places[0], words)):
+            found += [_Alarming(place, words, alarm, len(places)) for place in {places[0], places[-1]}]
     found.sort()
-    if len(found) > _MAX_CANDIDATES:
-        loud = [each for each in found if each[2] > 0]
-        best = sorted(found, key=lambda each: -each[2])[: _MAX_CANDIDATES // 2]
-        causes = [each for each in found if lines[each[0]].link is Link.CAUSE][: _MAX_CANDIDATES // 4]
-        kept = {each[0] for each in best + causes + loud[: _MAX_CANDIDATES // 4] + loud[-_MAX_CANDIDATES // 4 :]}
-        found = [each for each in found if each[0] in kept]
-    return found
+    return found if len(found) <= _MAX_CANDIDATES else _likeliest(found, lines)
+
+
+def _likeliest(found: list[_Alarming], lines: list[Line]) -> list[_Alarming]:
+    """Keep the most alarming lines, the first stated causes, and the first and last that are alarming at all."""
+    quarter = _MAX_CANDIDATES // 4
+    loudest = sorted(found, key=lambda each: -each.alarm)[: 2 * quarter]
+    causes = [each for each in found if lines[each.place].link is Link.CAUSE][:quarter]
+    loud = [each for each in found if each.alarm > 0]
+    kept = {each.place for each in loudest + causes + loud[:quarter] + loud[-quarter:]}
+    return [each for each in found if each.place in kept]
 
 
 def _is_marked(lines: list[Line], place: int, words: list[str]) -> bool:
-    """Whatever its words: a logger or a compiler calls it an error, or it ends a traceback."""
+    """Whether, whatever its words, a logger or a compiler calls the line an error, or it ends a traceback."""
+    line = lines[place]
+    if line.severe or line.link is Link.CAUSE or not _LABELS.isdisjoint(words):
+        return True
     if place and lines[place - 1].text[-6:].lower() == "error:":
         return True
-    if (
-        lines[place].severe
-        or lines[place].link is Link.CAUSE
-        or not _LABELS.isdisjoint(words)
-        or _PLACED_OR_CODED.match(lines[place].text)
-    ):
-        return True
-    return any(word[-1] == ":" for word in words[:8]) and any(line.frame for line in lines[max(0, place - 3) : place])
+    if ":" not in line.text:
+        return False
+    follows_frame = any(above.frame for above in lines[max(0, place - 3) : place])
+    return bool(_PLACED_OR_CODED.match(line.text)) or (follows_frame and any(word[-1] == ":" for word in words[:8]))
 
 
 def _with_message(lines: list[Line], place: int, shape: str, error: str) -> tuple[int, str]:
-    """A heading goes with the line that it announces, unless that is an error in its own right."""
+    """The place of an error's last line, and its whole text.
+
+    A heading goes with the line that it announces, unless that is an error in its own right.
+    """
     if error.startswith("terminate called") and place + 1 < len(lines) and lines[place + 1].text.startswith("what()"):
         return _with_message(lines, place + 1, "panic", lines[place + 1].text)
     if place + 1 < len(lines) and lines[place + 1].link is Link.DETAIL:
@@ -91,9 +107,9 @@ def _with_message(lines: list[Line], place: int, shape: str, error: str) -> tupl
         return place, error
     for end in range(place + 1, min(place + 3, len(lines))):
         following = lines[end]
-        if following.link is Link.CAUSE:
+        if following.link is Link.CAUSE or following.frame is not None:
             break
-        if following.frame is not None or find_shape(following.text)[0] in ("exception", "labelled", "check"):
+        if find_shape(following.text).name in ("exception", "labelled", "check"):
             break
         if not is_template(following.text):
             count = None if _NO_MESSAGE.match(error) else _MESSAGE_WORDS
@@ -106,7 +122,7 @@ def _with_message(lines: list[Line], place: int, shape: str, error: str) -> tupl
 
 
 def _is_cleanup(lines: list[Line], place: int, found: list[Candidate]) -> bool:
-    """Whether it was raised while tidying up after an exception above."""
+    """Whether the line's exception was raised while tidying up after an exception above."""
     if lines[place].text.startswith("Suppressed: "):
         return True
     last = next((each for each in reversed(found) if each.shape in ("exception", "bare_exception")), None)
@@ -135,9 +151,9 @@ def chain_of(error: Candidate, found: list[Candidate], lines: list[Line]) -> lis
 
 
 def find_candidates(lines: list[Line], vocabulary: Vocabulary) -> list[Candidate]:
-    alarming = _alarming(lines, vocabulary)
+    """The lines that may state the error, in order."""
     found: list[Candidate] = []
-    for place, words, alarm, repeats in alarming:
+    for place, words, alarm, repeats in _alarming(lines, vocabulary):
         if found and (place <= found[-1].end or _is_cleanup(lines, place, found)):
             continue
         line = lines[place]

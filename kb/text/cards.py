@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from kb.text.patterns import lazy
 
-_BRANDS = ("rx", "rtx", "gtx", "radeon", "ascend")  # people leave these out
-_MAX_PIECES = 5  # of a name: "Ascend 910B2C" is ascend, 910, b, 2, c
-_MAX_TRIES = 300  # a training log is all numbers
-_LISTED_ARCHITECTURES, _LISTED_CARDS = 3, 4  # so many in a row are a build flag or a table of what is supported
+_BRANDS = ("rx", "rtx", "gtx", "radeon", "ascend")  # People often leave these out.
+_MAX_FOUND = 300  # This bounds the work on a table of thousands of cards.
+_LISTED_ARCHITECTURES, _LISTED_CARDS = 3, 4  # So many in a row are a build flag or a table of what is supported.
 
+# Names are compared piece by piece, whatever stands between: "Ascend 910B2C" is ascend, 910, b, 2, c.
 _PIECE = lazy(r"[a-z]+|\d+")
 # A word, with its first piece after any count, as in "8xA100".
 _WORD_START = lazy(r"(?:[1-9]\d?x(?=[a-z]|\d{4}))?([a-z]+|[0-9]+)[a-z0-9]*", re.ASCII)
@@ -33,6 +33,8 @@ class Card(NamedTuple):
 
 
 class Named(NamedTuple):
+    """A card, and where a text names it."""
+
     card: Card
     start: int
     end: int
@@ -41,7 +43,8 @@ class Named(NamedTuple):
 class _Table(NamedTuple):
     cards: dict[tuple[str, ...], Card]  # by the pieces of each way to write it
     first_pieces: frozenset[str]
-    families: dict[str, str]
+    beginnings: frozenset[tuple[str, ...]]  # the first piece of each name, its first two, and so on
+    families: dict[str, str]  # by architecture
     architectures: dict[str, str]  # by the card's name
 
 
@@ -53,13 +56,22 @@ def _table() -> _Table:
         for family, architectures in vendor.items():
             for architecture, entries in architectures.items():
                 families[architecture] = family
-                for entry in filter(None, entries.split(", ")):
-                    spellings = entry.split(" = ")
-                    card = Card("" if entry.startswith("~") else spellings[0], architecture)
-                    for spelling in spellings:
-                        cards.update(dict.fromkeys(_ways_to_write(spelling), card))
-    by_name = {card.name: card.architecture for card in cards.values()}
-    return _Table(cards, frozenset(pieces[0] for pieces in cards), families, by_name)
+                cards.update(_cards_listed(entries, architecture))
+    return _Table(
+        cards=cards,
+        first_pieces=frozenset(pieces[0] for pieces in cards),
+        beginnings=frozenset(pieces[: count + 1] for pieces in cards for count in range(len(pieces))),
+        families=families,
+        architectures={card.name: card.architecture for card in cards.values()},
+    )
+
+
+def _cards_listed(entries: str, architecture: str) -> Iterator[tuple[tuple[str, ...], Card]]:
+    """Each way to write each card in one line of `cards.toml`, with that card."""
+    for entry in filter(None, entries.split(", ")):
+        spellings = entry.split(" = ")
+        card = Card("" if entry.startswith("~") else spellings[0], architecture)
+        yield from ((pieces, card) for spelling in spellings for pieces in _ways_to_write(spelling))
 
 
 def _ways_to_write(name: str) -> Iterator[tuple[str, ...]]:
@@ -68,21 +80,22 @@ def _ways_to_write(name: str) -> Iterator[tuple[str, ...]]:
     if first in _BRANDS and any(map(str.isdigit, rest)):
         yield tuple(rest)
         if first in ("rtx", "gtx"):
-            yield ("gtx" if first == "rtx" else "rtx", *rest)  # often mixed up
+            yield ("gtx" if first == "rtx" else "rtx", *rest)  # People mix these two up.
 
 
 def architecture_of(card: str) -> str:
+    """A card's architecture, such as "gfx1032" for "RX 6600", or "" for a name that the table lacks."""
     return _table().architectures.get(card, "")
 
 
 def family_of(architecture: str) -> str:
-    """Such as "RDNA2" or "Ampere". An architecture that the table lacks is a family of its own."""
+    """The generation, such as "RDNA2" or "Ampere". An architecture that the table lacks is a family of its own."""
     return _table().families.get(architecture, architecture)
 
 
 def cards_in(text: str) -> list[Named]:
     """The cards and architectures in a lower-case text, in order, without those in a list of many."""
-    found = sorted([*_by_name(text), *_by_architecture(text)], key=lambda named: named.start)
+    found = sorted([*islice(_by_name(text), _MAX_FOUND), *_by_architecture(text)], key=lambda named: named.start)
     runs: list[list[Named]] = []
     for named in found:
         if runs and _are_listed_together(text, runs[-1][-1], named):
@@ -94,7 +107,7 @@ def cards_in(text: str) -> list[Named]:
 
 def _by_architecture(text: str) -> Iterator[Named]:
     if "gfx" in text or "sm" in text or "capability" in text:
-        for found in islice(_ARCHITECTURE.finditer(text), _MAX_TRIES):
+        for found in islice(_ARCHITECTURE.finditer(text), _MAX_FOUND):
             amd, nvidia, major, minor = found.groups()
             if amd or not text[found.start() - 1 : found.start()].isalnum():
                 yield Named(Card("", f"gfx{amd}" if amd else f"sm_{nvidia or major + minor}"), *found.span())
@@ -102,29 +115,29 @@ def _by_architecture(text: str) -> Iterator[Named]:
 
 def _by_name(text: str) -> Iterator[Named]:
     first_pieces = _table().first_pieces
-    end = tries = 0
+    end = 0
     for word in _WORD_START.finditer(text):
         if word[1] in first_pieces and word.start() >= end and (named := _longest_name(text, word.start(1), word[1])):
             yield named
             end = named.end
-            if (tries := tries + 1) == _MAX_TRIES:
-                return
 
 
 def _longest_name(text: str, start: int, first: str) -> Named | None:
-    cards = _table().cards
+    """The card with the longest name that the text has at `start`, where the piece `first` stands."""
+    table = _table()
     pieces: tuple[str, ...] = (first,)
-    end, longest = start + len(first), None
-    while len(pieces) <= _MAX_PIECES:
-        if pieces in cards and _NAME_END.match(text, end):
-            longest = pieces, end
+    end = start + len(first)
+    name: tuple[str, ...] = ()
+    while pieces in table.beginnings:
+        if pieces in table.cards and _NAME_END.match(text, end):
+            name, name_end = pieces, end
         if not (following := _NEXT_PIECE.match(text, end)):
             break
         pieces, end = (*pieces, following[1]), following.end()
-    if longest and _means_a_card(text, start, longest[1], longest[0]):
-        brand = _ASCEND_IN_CHINESE.search(text, max(0, start - 3), start)
-        return Named(cards[longest[0]], brand.start() if brand else start, longest[1])
-    return None
+    if not name or not _means_a_card(text, start, name_end, name):
+        return None
+    brand = _ASCEND_IN_CHINESE.search(text, max(0, start - 3), start)
+    return Named(table.cards[name], brand.start() if brand else start, name_end)
 
 
 def _means_a_card(text: str, start: int, end: int, pieces: tuple[str, ...]) -> bool:
@@ -133,6 +146,7 @@ def _means_a_card(text: str, start: int, end: int, pieces: tuple[str, ...]) -> b
     written, card = text[start:end], _table().cards[pieces]
     if before.endswith(("#", ".")) or (len(pieces[0]) == 1 and not written[1].isdigit()):
         return False
+    # Only three kinds of name could mean something else: "4090", "T4" and "780M".
     is_number = written.isdigit()
     is_short = len(pieces[0]) == 1 and len(pieces[1]) < 3
     is_amount = pieces[0].isdigit() and pieces[1:] in (("m",), ("s",), ("g",), ("a",), ("d",))
@@ -145,11 +159,13 @@ def _means_a_card(text: str, start: int, end: int, pieces: tuple[str, ...]) -> b
     if _ABOUT_CARDS.search(text[max(0, start - 16) : start] + " " + text[end : end + 8]):
         return True
     is_well_known = not is_number or card.name.startswith("RTX")
-    is_last = not text[end : end + 2].strip() and len(text) - end < 2
-    return is_well_known and bool(is_last or (_OWNED.search(before) and (before.strip() or start == 0)))
+    ends_the_text = len(text) - end < 2 and not text[end:].strip()
+    is_owned = _OWNED.search(before) and (before.strip() or start == 0)
+    return is_well_known and bool(ends_the_text or is_owned)
 
 
 def _are_listed_together(text: str, first: Named, second: Named) -> bool:
+    """Whether two cards stand side by side, in one table, or after the same words, as in a repeated flag."""
     between = text[first.end : second.start]
     if len(between) <= 6:
         return True

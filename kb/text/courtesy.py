@@ -6,7 +6,7 @@ It is taken off a query, since it would match every thread that has it.
 import re
 
 from kb.text.errors import Strength, find_error, find_shape
-from kb.text.language import HAN
+from kb.text.language import HAN, han_runs
 from kb.text.patterns import lazy
 from kb.text.setup import read_setup, without_setup
 
@@ -17,7 +17,7 @@ _POLITE = lazy(
     r"|[你您家们师上午]好|大[佬神]|各位|请[问教]|求[助教解]|谢|麻烦|帮[忙我]|辛苦|打扰|怎么[解办回处]|如何解决|什么原因|在线等|新手|小白|如下",
     re.IGNORECASE,
 )
-# Words that say nothing about a problem. A clause with any other word is kept.
+# Words that say nothing about a problem, in English and then in Chinese. A clause with any other word is kept.
 _EMPTY_WORDS = frozenset(
     """a about advance advice afternoon again all am an and any anybody anyone appreciate appreciated are at be been
     before beginner below best bother but by came can cause causes cheers community could day dear did do does doing
@@ -60,11 +60,10 @@ _ASKING = lazy(
 )
 # Where a question may start after an error, and what it has. A program's "please try again" is no question.
 _QUESTION_START = lazy(
-    r"(?<=[\s,.;!?(，。；！？（])(?:how|what|why|any(?:one|body)?|some(?:one|body)"
+    r"(?<=[\s,.;!?(，。；！？（])(?i:how|what|why|any(?:one|body)?|some(?:one|body)"
     r"|(?:can|could|does|has) (?:any|some|you)\w*|is (?:there|this)|i|please|pls|plz|thanks?|thx"
     r"|(?<!\bfor )(?<!\bsee )(?<!\btry )(?<!more )(?:need )?help)\b(?![.(]\w|\()"
-    rf"|(?<![{HAN}])[{HAN}]|(?<=[{HAN}])(?:[是该要]?(?:怎么|如何|咋)|是?(?:什么|啥)|请问|求[助教解])",
-    re.IGNORECASE,
+    rf"|(?<![{HAN}])[{HAN}]|(?<=[{HAN}])(?:[是该要]?(?:怎么|如何|咋)|是?(?:什么|啥)|请问|求[助教解])"
 )
 _QUESTION = lazy(
     r"\b(?:how|what|why|anyone|anybody|ideas?|help|thanks?|thx|advi[cs]e)\b|\w ?[?？]"
@@ -78,8 +77,9 @@ _QUESTION_WORDS = lazy(
     rf"|{_EMPTY_HAN.pattern}|[咋啥弄搞整破做报错遇见么嘛没样种它]",
     re.IGNORECASE,
 )
-_OWN_QUESTION = lazy(rf"(?i)(?:how|what|why) \w+ i\b|(?=[{HAN}]).*(?:怎么|咋|如何|什么|请问|求助|[吗呢])")
-_NARRATING = lazy(rf"[{HAN}]|\b(?:[Ii]|[Gg]etting|[Gg]ot)\b")
+# A question that has words of its own, and not only those above.
+_OWN_QUESTION = lazy(rf"(?i:(?:how|what|why) \w+ i\b)|(?=[{HAN}]).*(?:怎么|咋|如何|什么|请问|求助|[吗呢])")
+_NARRATING = lazy(r"\b(?:[Ii]|[Gg]etting|[Gg]ot)\b")
 _LAST_HAN = lazy(rf".*[{HAN}][\s,:，：。！？]*")
 _OPENING_QUESTION = lazy(
     r"(?:(?:hi|hello|please|pls)\W+)*(?:how (?:(?:do|can) i|to) (?:fix|solve|resolve)(?: this)?"
@@ -93,39 +93,43 @@ _JOINING = " .,;:-(，。；：（"
 _BEFORE_SETUP = lazy(r" (?:on|with|under|using|in|-) |[,;，；] ?| ?[(\[（]|[.。] ")
 _AFTER_SETUP = lazy(r"[:：,，\])）】] ?| - |(?<=[\w ])[上下](?=.)")
 _MAJOR_VERSION = lazy(r"(?<=[a-z] \d\d)(?![\w.])")  # the end of "node 20"
-_MIN_KEPT_BYTES = 15  # with less left over, the line was about its set-up
+_MIN_KEPT_BYTES = 15  # With less left over, the line was about its set-up.
 _CLAUSE = lazy(r"(?:[^,.!?:;，。！？：；~～、]|\.(?=\d))+(?:[,.!?:;，。！？：；~～、]+\s*|$)")
-_TOKEN = lazy(rf"[{HAN}]|[\w']+", re.ASCII)
-_END_LINES = 3
-_LINE_CHARS = 300
+_LATIN_WORD = lazy(r"[\w']+", re.ASCII)
+_GRATEFUL_OR_ASKING = lazy(r"[?？]|谢|[Tt]hank")
+_END_LINES = 3  # People greet, thank and ask in so many lines at each end of a text.
+_LINE_CHARS = 300  # A longer line was pasted, not typed.
 _PASTED_LINE_CHARS = 2_000
 
 
+def _has_only(text: str, words: frozenset[str], chinese_words: re.Pattern[str]) -> bool:
+    """Whether the text has no words but these."""
+    text = text.lower().replace("’", "'")
+    if not words.issuperset(_LATIN_WORD.findall(text)):
+        return False
+    return not any(map(str.isalpha, _LATIN_WORD.sub("", chinese_words.sub(" ", text))))
+
+
 def _says_nothing(clause: str) -> bool:
-    rest = _EMPTY_HAN.sub(" ", clause.lower().replace("’", "'"))
-    is_foreign = any(letter.isalpha() for letter in _TOKEN.sub("", rest))
-    return not is_foreign and _EMPTY_WORDS.issuperset(_TOKEN.findall(rest))
+    return _has_only(clause, _EMPTY_WORDS, _EMPTY_HAN)
 
 
 def is_small_talk(text: str) -> bool:
-    """Whether it is only a greeting, thanks or a remark such as "still not working"."""
-    if len(text) > _LINE_CHARS:
-        return False
-    text = text.lower().replace("’", "'")
-    rest = _TALK_HAN.sub(" ", text)
-    words = _TOKEN.findall(rest)
-    if any(letter.isalpha() for letter in _TOKEN.sub("", rest)) or not _TALK_WORDS.issuperset(words):
+    """Whether the text is only a greeting, thanks or a remark such as "still not working"."""
+    if len(text) > _LINE_CHARS or not _has_only(text, _TALK_WORDS, _TALK_HAN):
         return False
     # A word that could also name a subject, such as "update" or "运行", is searched for unless it stands in a reply.
-    return bool(_REPLY.search(text)) or not _SUBJECT.search(text)
+    return bool(_REPLY.search(text.lower())) or not _SUBJECT.search(text.lower())
 
 
 def without_asking(question: str) -> str:
+    """A short question without the words that only make it one, such as 请问 and 怎么办."""
     return _ASKING.sub("", question) or question
 
 
 def without_setup_lines(lines: list[str]) -> list[str]:
-    # The first line keeps a text that is nothing but a set-up from being returned whole.
+    """Like `without_setup`, but nothing is left of lines that are all a set-up."""
+    # The extra first line keeps `without_setup` from returning such lines whole.
     return without_setup("\n".join(["?!", *lines])).split("\n")[1:] if lines else []
 
 
@@ -134,21 +138,21 @@ def _is_setup(text: str) -> bool:
 
 
 def without_joined_setup(line: str, *, is_aside: bool = False) -> str:
-    """Without a set-up that a comma, a bracket or a word such as "on" joins to either end, or a card beside an error.
+    """The line without a set-up that a comma, a bracket or a word such as "on" joins to either end.
 
-    Nothing is left of a line that is only a set-up.
-    A bare name, as in "does not build on Windows", is what the line is about, unless the line `is_aside` to an error.
+    A card beside an error goes too, and nothing is left of a line that is only a set-up. A bare name, as in "does not
+    build on Windows", is what the line is about and stays, unless `is_aside` says that the query has an error as well.
     """
     if len(line) > _LINE_CHARS or not (named := read_setup(line)):
         return line
     if _is_setup(line):
         return ""
-    if named.cards and find_shape(line)[0] and find_shape(bare := without_setup(line))[0]:
+    if named.cards and find_shape(line).name and find_shape(bare := without_setup(line)).name:
         line = bare
 
     def can_go(setup: str, rest: str) -> bool:
         is_exact = any(map(str.isdigit, setup)) and len(rest.encode()) >= _MIN_KEPT_BYTES
-        return bool(rest) and (is_aside or is_exact or bool(find_shape(rest)[0])) and _is_setup(setup)
+        return bool(rest) and (is_aside or is_exact or bool(find_shape(rest).name)) and _is_setup(setup)
 
     ends = (found.start() for found in _BEFORE_SETUP.finditer(line))
     line = next((line[:end] for end in ends if can_go(line[end:].replace(" in ", " "), line[:end])), line)
@@ -156,35 +160,40 @@ def without_joined_setup(line: str, *, is_aside: bool = False) -> str:
     return next((line[start:] for start in reversed(starts) if can_go(line[:start], line[start:])), line)
 
 
-def _trimmed(line: str) -> str:
-    """Without the polite clauses at either end."""
-    if len(line) > _LINE_CHARS or line.startswith((" ", "\t")):
-        return line
+def _without_polite_clauses(line: str) -> str:
+    """The line without the polite clauses at either end."""
     clauses = list(_CLAUSE.finditer(line))
     telling = [clause for clause in clauses if not _says_nothing(clause[0])]
     if not telling:
-        return "" if _POLITE.search(line) else line
+        return ""
     start, end = telling[0].start(), telling[-1].end()
     # "Error: x" starts with an empty word too, and "…, please try again" is how programs end.
     start = start if _POLITE.search(line[:start]) else 0
-    end = end if re.search(r"[?？]|谢|[Tt]hank", line[end:]) and _POLITE.search(line[end:]) else len(line)
+    end = end if _GRATEFUL_OR_ASKING.search(line[end:]) and _POLITE.search(line[end:]) else len(line)
     return line[start:end]
 
 
 def without_courtesy(text: str) -> str:
+    """The text without the greetings, thanks and set-up in its first and last few lines."""
     lines = text.strip().split("\n")
     filled = [at for at, line in enumerate(lines) if line.strip()]
-    for end in (filled, filled[::-1]):
+    done = set()
+    for places in (filled, filled[::-1]):
         kept = 0
-        for at in end:
-            if _POLITE.search(lines[at], 0, _LINE_CHARS):
-                lines[at] = _trimmed(lines[at])
-            if not lines[at].startswith((" ", "\t")):
-                lines[at] = without_joined_setup(lines[at])
+        for at in places:
+            if at not in done:
+                lines[at] = _line_without_courtesy(lines[at])
+                done.add(at)
             kept += bool(lines[at])
             if kept == _END_LINES:
                 break
     return "\n".join(lines).strip() or text.strip()
+
+
+def _line_without_courtesy(line: str) -> str:
+    if len(line) > _LINE_CHARS or line.startswith((" ", "\t")):  # It was pasted.
+        return line
+    return without_joined_setup(_without_polite_clauses(line) if _POLITE.search(line) else line)
 
 
 def _only_asks(words: str) -> bool:
@@ -194,7 +203,8 @@ def _only_asks(words: str) -> bool:
 
 
 def _without_empty_words(clause: str) -> str:
-    return " ".join(word for word in _EMPTY_HAN.sub(" ", clause).split() if not _says_nothing(word) or word[0] < "A")
+    words = _EMPTY_HAN.sub(" ", clause).split()
+    return " ".join(word for word in words if word[0] < "A" or not _says_nothing(word))  # Digits and signs stay.
 
 
 def _error_start(line: str) -> int | None:
@@ -202,14 +212,17 @@ def _error_start(line: str) -> int | None:
     _, strength, error = find_shape(line)
     if strength:
         return len(line) - len(error)
-    lead = _LAST_HAN.match(line) or _OPENING_QUESTION.match(line)
+    lead = _LAST_HAN.match(line) if han_runs(line) else _OPENING_QUESTION.match(line)
     rest = line[lead.end() :] if lead else line
     return len(line) - len(rest) if len(rest.split()) > 2 and find_error(rest)[0] > Strength.NONE else None
 
 
 def _error_and_question(line: str) -> tuple[str, str]:
     """The line up to the end of its error, and the question after it if that says something of its own."""
-    for found in _QUESTION_START.finditer(line, max(0, len(line) - _LINE_CHARS // 2)):
+    earliest = max(0, len(line) - _LINE_CHARS // 2)
+    if not _QUESTION.search(line, earliest):
+        return line, ""
+    for found in _QUESTION_START.finditer(line, earliest):
         head, tail = line[: found.start()], line[found.start() :]
         # "RuntimeError: what is this?" has no message but those words.
         if not _QUESTION.search(tail) or head.rstrip().endswith((":", "：")):
@@ -218,25 +231,30 @@ def _error_and_question(line: str) -> tuple[str, str]:
         if _only_asks(tail):
             return (line if _error_start(head) is None else head), ""
         _, strength, error = find_shape(head)
-        if strength and not _LAST_HAN.match(error) and _OWN_QUESTION.match(tail):
+        if strength and not han_runs(error) and _OWN_QUESTION.match(tail):
             return head, tail
     return line, ""
 
 
-def _without_lead_in(line: str, asked: str) -> str:
+def _without_lead_in(line: str, original: str) -> str:
+    """The line without words such as "I keep getting" before its error. `original` still has its question too."""
     start = _error_start(line) or 0
-    lead = line[:start]
-    is_spoken = any(cue.search(lead) for cue in (_NARRATING, _POLITE, _QUESTION))
-    if is_spoken and start <= _LINE_CHARS and _only_asks(lead):
+    if 0 < start <= _LINE_CHARS and _is_spoken(line[:start]) and _only_asks(line[:start]):
         line = line[start:].rstrip("?？")
-    for opening, closing in _QUOTES if line != asked else ():
-        if line.endswith(closing) and (line.startswith(opening) or f"{opening}{line}" in asked):
-            return line.removeprefix(opening).removesuffix(closing)
+    if line != original:  # The writer's words have gone, so the quotes that set the error off from them go too.
+        for opening, closing in _QUOTES:
+            if line.endswith(closing) and (line.startswith(opening) or f"{opening}{line}" in original):
+                return line.removeprefix(opening).removesuffix(closing)
     return line
 
 
+def _is_spoken(words: str) -> bool:
+    """Whether the words before an error are a person's, and not a part of the program's output."""
+    return bool(han_runs(words)) or any(cue.search(words) for cue in (_NARRATING, _POLITE, _QUESTION))
+
+
 def without_asking_around_errors(text: str) -> str:
-    """Without the words that ask about an error on its own line, which would be read as a part of it."""
+    """The text without the words that ask about an error in the same line, which would be read as a part of it."""
     lines = text.split("\n")
     filled = [at for at, line in enumerate(lines) if line.strip()]
     for at in {*filled[:_END_LINES], *filled[-_END_LINES:]}:

@@ -5,6 +5,7 @@ A shape only describes a line. Which line is the error is for `scorer` to say.
 
 import re
 from enum import IntEnum
+from typing import NamedTuple
 
 from kb.text.patterns import lazy
 from kb.text.vocabulary import shipped_vocabulary, words_of
@@ -27,7 +28,7 @@ _SPEAKER = (
 
 # For each shape: its strength, words of which it needs one (to spare most lines the pattern), and the pattern.
 # The error starts at the pattern's group, or else at the start of the line.
-SHAPES = {
+_SHAPE_TABLE = {
     "exception": (
         Strength.CAUSE,
         (":",),
@@ -54,7 +55,7 @@ SHAPES = {
     "linker": (Strength.CAUSE, ("undefined", "unresolved"), r"\b(undefined (?:reference|symbol)|unresolved external)"),
     "signal": (
         Strength.SYMPTOM,
-        ("fault", "sig", "illegal", "error", "exc", "abort", "killed", "dumped", "错误", "已", "非法"),
+        ("fault", "sig", "illegal", "bus", "point", "exc_", "abort", "killed", "dumped", "错误", "已", "非法"),
         r"\b(Segmentation fault|[Ss]egfault\b|Illegal instruction|Bus error|Floating point exception"
         r"|SIG(?:SEGV|ABRT|BUS|FPE|ILL|KILL|TERM)\b|Aborted(?! at)|Killed$|EXC_BAD_\w+|core dumped)"
         r"|(段错误|核心已转储|已杀死|已放弃|非法指令|总线错误)",
@@ -66,15 +67,18 @@ SHAPES = {
     ),
     "warning": (Strength.WEAK, ("warning: ",), r"\b(\w*Warning: |warning: )"),
 }
-_SHAPES = [(name, strength, cues, lazy(text, re.ASCII)) for name, (strength, cues, text) in SHAPES.items()]
+_SHAPES = [(name, strength, cues, lazy(text, re.ASCII)) for name, (strength, cues, text) in _SHAPE_TABLE.items()]
+# A file and a line, as a compiler puts them before its message.
 _PLACE = lazy(
     r"\S+\.[a-z]\w{0,5}(?:(?::\d+){1,2}:?(?: \d+:\d+)?|: ?[\[(]\d+(?:, ?\d+)?[\])]:?|\(\d+(?:,\d+)?\):) +(?=\S+ |\S{8})"
 )
+# A line of source code, which may name an error without being one.
 _SOURCE = lazy(
     r"(?:-*> *)?(?:\d+ +)?(?:raise|except|catch|throw|class|def|if|elif|return|import|from|print|//|#include)[ (]"
 )
 
-FRAMES = {
+# The groups of each pattern hold the frame's file and function.
+_FRAMES = {
     "python": r"File \"(?:[^\"]*[\\/])?([^\"\\/]+)\", line \d+,? in ?(\S*)",
     "notebook": r"(?:File )?\S*[\\/]([\w.-]+\.py)(?::\d+,?)? in ([\w.<>]+)",
     "java_node": r"at (?:async |new )?([\w$.<>/]+)(?: \[as \w+\])? ?\((?:.*[\\/])?([\w.$ <>-]*)(?::\d+)*\)|at \S+:\d+",
@@ -89,13 +93,14 @@ FRAMES = {
     "go": r"((?:[\w.-]+/)*\w+\.[\w.()*]+)\((?:0x[0-9a-f, x{}?.]*|\.\.\.)\)$|\S*/([\w.-]+\.go):\d+(?: \+0x\w+)?$",
     "library": r"\S*/([\w.+-]+\.so)[\d.]*\((\w*)\+?\w*\) ?\[0x",
 }
-_FRAME = lazy("|".join(FRAMES.values()), re.ASCII)
+_FRAME = lazy("|".join(_FRAMES.values()), re.ASCII)
 
 _CODE = lazy(
     r"\b(?:[A-Z]\w*(?:Error|Exception)|[A-Z]{1,3}\d{4}|SIG[A-Z]{3,4}|0x[Cc8]0[0-9A-Fa-f]{6}|[A-Z]+_(?:STATUS|ERR(?:OR)?)_\w+)\b"
     r"|(?i:\b(?:errno|error|code|status|signal)[ :=(]{1,3}-?\d{1,10}\b)",
     re.ASCII,
 )
+_CODE_GAP = lazy(r"[ :=(]+")
 
 # A signal goes by its name, by what the shell prints, and by the exit code that it leaves.
 _SIGNALS = {
@@ -106,33 +111,47 @@ _SIGNALS = {
 }
 
 
-def find_shape(line: str) -> tuple[str, Strength, str]:
-    """The name of the line's shape (empty if it has none), its strength, and the line from where the error starts."""
+class Shape(NamedTuple):
+    name: str  # a key of `_SHAPE_TABLE`, "source" for code, "located" after a file and line, or "" for none
+    strength: Strength
+    error: str  # the line from where the error starts
+
+
+def find_shape(line: str) -> Shape:
+    """The shape that starts first in the line. A symptom counts only where the line has no other."""
     if _SOURCE.match(line):
-        return "source", Strength.NONE, line
+        return Shape("source", Strength.NONE, line)
     lowered = line.lower()
-    found = [
-        (strength == Strength.SYMPTOM, match.start(), -strength, name, match)
-        for name, strength, cues, pattern in _SHAPES
-        if any(map(lowered.__contains__, cues)) and (match := pattern.search(line))
-    ]
+    found = []
+    for name, strength, cues, pattern in _SHAPES:
+        for cue in cues:
+            if cue in lowered:
+                if match := pattern.search(line):
+                    found.append((strength == Strength.SYMPTOM, match.start(), -strength, name, match))
+                break
     place = _PLACE.match(line)
     rest = line[place.end() :] if place else line
     if not found:
-        return "located" if place else "", Strength.NONE, rest
-    *_, weakness, name, match = min(found)
-    return name, Strength(-weakness), line[match.start(match.lastindex) :] if match.lastindex else rest
+        return Shape("located" if place else "", Strength.NONE, rest)
+    *_, name, match = min(found)
+    error = line[match.start(match.lastindex) :] if match.lastindex else rest
+    return Shape(name, _SHAPE_TABLE[name][0], error)
 
 
 def find_error(line: str, severe: bool = False) -> tuple[Strength, str]:
-    """A quick guess from one line alone: how strong an error it is, and the line from where the error starts."""
+    """A quick guess from one line alone: how strong an error it is, and the line from where the error starts.
+
+    `severe` says that the line's logger marked it as an error.
+    """
     vocabulary, words = shipped_vocabulary(), words_of(line)
     if not severe and vocabulary.alarm(words) < 0:
         return Strength.NONE, line
-    shape, strength, error = find_shape(line)
-    if shape == "source":
+    shape = find_shape(line)
+    if shape.name == "source":
         return Strength.NONE, line
-    return Strength.WEAK if vocabulary.wrapping(words) > 0 else strength or Strength.SYMPTOM, error
+    if vocabulary.wrapping(words) > 0:
+        return Strength.WEAK, shape.error
+    return shape.strength or Strength.SYMPTOM, shape.error
 
 
 def find_frame(line: str) -> str | None:
@@ -147,6 +166,7 @@ def signal_names(codes: list[str]) -> list[str]:
 
 
 def find_codes(text: str) -> list[str]:
-    """Exception names, signals and numbered codes."""
-    codes, lowered = [" ".join(re.split(r"[ :=(]+", code.lower())) for code in _CODE.findall(text)], text.lower()
-    return codes + [name for name, signs in _SIGNALS.items() if any(map(lowered.__contains__, signs))]
+    """The exception names, signals and numbered codes in a text, in lower case."""
+    codes = [_CODE_GAP.sub(" ", code.lower()) for code in _CODE.findall(text)]
+    lowered = text.lower()
+    return codes + [name for name, signs in _SIGNALS.items() if any(sign in lowered for sign in signs)]

@@ -10,9 +10,10 @@ class _Lazy:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(re.compile(self.pattern, self._flags), name)
-        setattr(self, name, value)  # later uses do not come here
+        setattr(self, name, value)  # Python calls `__getattr__` only for what an object lacks.
         return value
 
 
 def lazy(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """Like `re.compile`, but the work is put off until the pattern is used."""
     return cast("re.Pattern[str]", _Lazy(pattern, flags))

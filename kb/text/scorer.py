@@ -1,16 +1,17 @@
 """Choosing a log's errors among its candidate lines.
 
-The model is a softmax over the candidates and "none", which knows each one's words, shape, place and neighbours.
-`scripts/fit/errors.py` fits its weights.
+The model is a softmax over the candidates and "none". It sees each candidate's words and neighbours, and traits such as
+"shape=exception,earlier=True", whose names are the keys of its weights. `scripts/fit/errors.py` fits those weights, and
+must be run again when a trait changes.
 """
 
 import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from kb.text.candidates import Candidate, chain_of, find_candidates
 from kb.text.errors import Strength
@@ -20,7 +21,7 @@ from kb.text.patterns import lazy
 from kb.text.vocabulary import Vocabulary, Weights, pairs_of, shipped_vocabulary, total, words_of
 
 _NEIGHBOUR_WORDS = 8
-_LOOK_BACK = 80  # lines, for the start of a traceback
+_LOOK_BACK = 80  # So many lines above an exception are searched for the start of its traceback.
 
 _CHAINS = {
     "handling": "During handling of",
@@ -34,22 +35,25 @@ _IN_PASSING = lazy(r"[a-z] [a-z]+, $")  # "the cache was skipped, error: ..."
 _NAME = lazy(r"[a-z]_[a-z]|[a-z][A-Z]|\w\.[a-z]|['\"`]\w|\d\d")
 
 WEIGHTS_FILE = Path(__file__).with_name("error_weights.json")
-_MIN_CERTAINTY = 0.35  # missing an error costs a search more than taking a line of prose for one
+_MIN_CERTAINTY = 0.35  # Missing an error costs a search more than taking a line of prose for one.
 _MIN_MARKED_CERTAINTY = 0.03  # for a line that its logger calls an error, or that a compiler gives a place
-_SURE = 0.8
+_SURE = 0.8  # From this certainty on, a line without a known shape counts as a cause.
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(NamedTuple):
+    """A candidate as the model sees it."""
+
     traits: dict[str, float]
-    bags: dict[str, Iterable[str]]
+    bags: dict[str, Iterable[str]]  # its words, its pairs of words, and the words before and after it
 
 
 def _size(count: int, most: int) -> int:
+    """A count on a scale of doublings (0, 1, 2-3, 4-7, ...), so that a trait has few values."""
     return min(most, count.bit_length())
 
 
 def _kind(lines: list[Line], place: int) -> str:
+    """What kind of line a candidate's neighbour is."""
     if not 0 <= place < len(lines):
         return "edge"
     line = lines[place]
@@ -57,7 +61,9 @@ def _kind(lines: list[Line], place: int) -> str:
         return "python_frame" if line.text.startswith("File") else "frame"
     if line.text[0] in "^~":
         return "caret"
-    return "heading" if line.text[-1] == ":" else "logged" if line.severe is not None else "plain"
+    if line.text[-1] == ":":
+        return "heading"
+    return "plain" if line.severe is None else "logged"
 
 
 def _step(lines: list[Line], place: int) -> int:
@@ -67,6 +73,7 @@ def _step(lines: list[Line], place: int) -> int:
 
 
 def _chain(lines: list[Line], places: Iterable[int]) -> str:
+    """The name of the first phrase in these lines with which Python joins two tracebacks."""
     return next((name for at in places for name, mark in _CHAINS.items() if mark in lines[at].text), "none")
 
 
@@ -81,6 +88,7 @@ def _traceback_traits(lines: list[Line], each: Candidate) -> list[str]:
 
 
 def _own_traits(lines: list[Line], each: Candidate, has_fences: bool) -> list[str]:
+    """What the candidate and the lines next to it look like."""
     line, shape = lines[each.place], each.shape
     before, after = _kind(lines, each.place - 1), _kind(lines, each.end + 1)
     lead = line.text[: max(0, len(line.text) - len(each.error))]
@@ -140,7 +148,7 @@ def _rival_traits(each: Candidate, telling: list[Candidate]) -> list[str]:
 
 
 def _standing_traits(lines: list[Line], each: Candidate, found: list[Candidate]) -> list[str]:
-    """How it compares with all the other candidates, whatever they look like."""
+    """How the candidate compares with all the other candidates, whatever they look like."""
     line, others = lines[each.place], [other for other in found if other.words != each.words]
     louder = sum(other.alarm > each.alarm and other.wrapping < 0 for other in others)
     marked = [other.place for other in others if lines[other.place].severe and other.wrapping < 0]
@@ -159,7 +167,7 @@ def _standing_traits(lines: list[Line], each: Candidate, found: list[Candidate])
 
 
 def _ending_traits(each: Candidate, endings: list[Candidate]) -> list[str]:
-    """A cause tends to stand just above the first line that gives up."""
+    """Its place among the lines that give up. A cause tends to stand just above the first of them."""
     gap = next((other.place - each.end for other in endings if other.place > each.end), None)
     is_past = bool(endings) and endings[0].place < each.place
     return [
@@ -169,6 +177,7 @@ def _ending_traits(each: Candidate, endings: list[Candidate]) -> list[str]:
 
 
 def describe(lines: list[Line], found: list[Candidate]) -> Iterator[Description]:
+    """The description of each of a log's candidates."""
     has_fences = any(line.fenced for line in lines)
     telling = [each for each in found if each.is_telling and (each.shape or not each.is_prose or each.alarm > 2)]
     endings = [
@@ -176,6 +185,7 @@ def describe(lines: list[Line], found: list[Candidate]) -> Iterator[Description]
     ]
     last_cause = max((each.place for each in found if lines[each.place].link is Link.CAUSE), default=-1)
     pairs = [pairs_of(each.words) for each in found]
+    # A log often says its error again in other words, so this counts the kinds of line that have each pair.
     echoes = Counter(pair for kind in {frozenset(each) for each in pairs} for pair in kind)
     for each, own in zip(found, pairs, strict=True):
         names = [*_own_traits(lines, each, has_fences), *_rival_traits(each, telling), *_ending_traits(each, endings)]
@@ -200,16 +210,16 @@ def describe(lines: list[Line], found: list[Candidate]) -> Iterator[Description]
         )
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
+    """The errors of a log."""
+
     errors: list[Candidate]  # the most telling first
-    wrappers: list[Candidate]  # set aside, since there is a cause
-    strength: Strength
-    certainty: float
+    wrappers: list[Candidate]  # lines that only say that something failed, set aside since there is a cause
+    strength: Strength  # of the first error
+    certainty: float  # the chance that the log has an error
 
 
-@dataclass(frozen=True)
-class Scorer:
+class Scorer(NamedTuple):
     vocabulary: Vocabulary
     weights: Mapping[str, Weights]
 
@@ -220,31 +230,31 @@ class Scorer:
         return score + sum(total(self.weights[bag], names) for bag, names in each.bags.items())
 
     def choose(self, lines: list[Line]) -> Choice:
+        """The best candidate, or the cause that its chain ends in, and then the log's other errors and its warnings."""
         found = find_candidates(lines, self.vocabulary)
-        scored = list(zip(map(self.score, describe(lines, found)), found, strict=True))
-        scored.sort(key=lambda pair: -pair[0])
-        odds = sum(math.exp(min(score, 30)) for score, _ in scored)
+        scores = dict(zip(found, map(self.score, describe(lines, found)), strict=True))
+        ranked = sorted(found, key=lambda each: -scores[each])
+        odds = sum(math.exp(min(scores[each], 30)) for each in ranked)
         certainty = odds / (1 + odds)
-        warnings = [each for _, each in scored if each.shape == "warning"]
-        is_marked = any(
-            lines[each.place].severe or (each.shape == "located" and each.alarm > -1) for _, each in scored[:1]
-        )
-        if certainty < (_MIN_MARKED_CERTAINTY if is_marked else _MIN_CERTAINTY):
-            return Choice(warnings, [], Strength.WEAK if warnings else Strength.NONE, certainty if warnings else 0.0)
-        (_, best), *rest = scored
-        *outer, best = chain_of(best, found, lines)
-        rest = [(score, each) for score, each in rest if each is not best and each not in outer]
-        others = [each for score, each in rest if _is_error(each, score, lines[each.place])]
-        wrappers = [
-            each for _, each in rest if each.wrapping > 0 > best.wrapping and (each.alarm > 0 or each in others)
-        ]
-        errors = [
-            best,
-            *reversed(outer),
-            *(each for each in others + warnings if each is not best and each not in wrappers),
-        ]
-        strength = best.strength or (Strength.CAUSE if certainty > _SURE else Strength.SYMPTOM)
-        return Choice(errors, wrappers, Strength.WEAK if best.wrapping > 0 and not outer else strength, certainty)
+        warnings = [each for each in ranked if each.shape == "warning"]
+        if not ranked or certainty < _least_certainty(ranked[0], lines):
+            return Choice(warnings, [], Strength.WEAK, certainty) if warnings else Choice([], [], Strength.NONE, 0.0)
+
+        *outer, cause = chain_of(ranked[0], found, lines)
+        rest = [each for each in ranked[1:] if each is not cause and each not in outer]
+        others = [each for each in rest if _is_error(each, scores[each], lines[each.place])]
+        wrappers = [each for each in rest if each.wrapping > 0 > cause.wrapping and (each.alarm > 0 or each in others)]
+        lesser = [each for each in others + warnings if each is not cause and each not in wrappers]
+        if cause.wrapping > 0 and not outer:
+            strength = Strength.WEAK
+        else:
+            strength = cause.strength or (Strength.CAUSE if certainty > _SURE else Strength.SYMPTOM)
+        return Choice([cause, *reversed(outer), *lesser], wrappers, strength, certainty)
+
+
+def _least_certainty(best: Candidate, lines: list[Line]) -> float:
+    is_marked = lines[best.place].severe or (best.shape == "located" and best.alarm > -1)
+    return _MIN_MARKED_CERTAINTY if is_marked else _MIN_CERTAINTY
 
 
 def _is_error(each: Candidate, score: float, line: Line) -> bool:

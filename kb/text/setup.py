@@ -1,19 +1,16 @@
-"""The set-up that a text describes (cards, systems and versions), how two set-ups compare, and this machine's own."""
+"""The set-up that a text describes (cards, systems and versions), and how two set-ups compare."""
 
-import platform
 import re
-import threading
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from pathlib import Path
+from itertools import takewhile
 from typing import NamedTuple
 
-from kb.text.cards import architecture_of, cards_in, family_of
+from kb.text.cards import cards_in, family_of
 from kb.text.patterns import lazy
 from kb.text.versions import head_and_tail, mentions, version_fit, versions_in
 
 _MAX_CARDS, _MAX_SYSTEMS = 4, 3
-_MACHINE_SECONDS = 0.5  # a driver that has crashed can block whoever reads its files
 
 # Each system's name, how it is written, and what its version looks like.
 _DISTRIBUTIONS = {
@@ -44,13 +41,12 @@ _SYSTEMS = _DISTRIBUTIONS | {
     "iOS": ("ios|iphone|ipad", r"\d\d?"),
     "HarmonyOS": ("harmonyos|openharmony|鸿蒙", ""),
 }
-_SYSTEM = lazy(
-    r"(?<![a-z0-9_./\\-])(?<!::)(?:{})(?![a-z_/\\]|[.-][a-z])".format(
-        "|".join(
-            rf"(?:{written})(?:[ :]?({version or '(?!)'})(?!\d)(?:\.\d+)*)?()" for written, version in _SYSTEMS.values()
-        )
-    )
+_SYSTEM_NAMES = list(_SYSTEMS)
+# Each system has two groups: its version, and an empty one that tells which system has matched.
+_ANY_SYSTEM = "|".join(
+    rf"(?:{written})(?:[ :]?({version or '(?!)'})(?!\d)(?:\.\d+)*)?()" for written, version in _SYSTEMS.values()
 )
+_SYSTEM = lazy(rf"(?<![a-z0-9_./\\-])(?<!::)(?:{_ANY_SYSTEM})(?![a-z_/\\]|[.-][a-z])")
 # A form's hints and examples are not its reporter's set-up.
 _HINT = lazy(r"<!--[^>]{0,1000}>|[(\[（](?:e\.?g\b|for example|例如|如)[^)\]）\n]{0,120}|[，,] ?例?如 .*|- \[ \].*")
 _INTEGRATED = lazy(r"w/ (?:amd )?\Z|ryzen (?:ai )?\d (?:pro )?\Z")  # the graphics in a processor's name
@@ -62,7 +58,8 @@ _FILLER = lazy(
     |i|m|am|have|my|an?|the|is|on|in|under|with|and|using|use|running
     |[我的用在是和上下了使显卡系统环境版本驱动操作型号为华]+"""
 )
-_CARD_MARK, _OTHER_MARK = "\1", "\2"
+# In a copy of a text, these characters overwrite the cards' names and the other parts of a set-up.
+_CARD_MARK, _OTHER_MARK = _MARKS = "\1", "\2"
 _TOKEN = lazy(r"\x01+|\x02+|[a-z0-9]+(?:-up)?|[^\W_a-z0-9]+")
 
 
@@ -76,11 +73,12 @@ class Setup(NamedTuple):
         return bool(self.architectures or self.systems or self.versions)
 
     def names(self) -> tuple[str, ...]:
-        """For display: the cards, or else their architectures, then the systems, then the software."""
+        """What is shown of it: the cards, or else their architectures, then the systems, then the software."""
         return (*(self.cards or self.architectures), *self.systems, *self.versions)
 
 
 def read_setup(text: str) -> Setup:
+    """The set-up that a report or a comment describes. A processor's graphics count only where no other card does."""
     text = _HINT.sub("", head_and_tail(text).lower())
     named = cards_in(text)
     separate = [each for each in named if not _INTEGRATED.search(text, max(0, each.start - 16), each.start)]
@@ -95,10 +93,11 @@ def read_setup(text: str) -> Setup:
 
 
 def _systems_in(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
-    names = list(_SYSTEMS)
+    """Each system in a lower-case text, such as "Ubuntu 22.04", and where it stands."""
     for found in _SYSTEM.finditer(text):
-        last = found.lastindex or 0  # each system has two groups: its version, and an empty one that always matches
-        yield f"{names[last // 2 - 1]} {found[last - 1] or ''}".rstrip(), found.span()
+        empty_group = found.lastindex or 0
+        name, version = _SYSTEM_NAMES[empty_group // 2 - 1], found[empty_group - 1]
+        yield f"{name} {version}" if version else name, found.span()
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:
@@ -106,7 +105,7 @@ def _distinct(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _most_exact(names: tuple[str, ...]) -> tuple[str, ...]:
-    """Without "Ubuntu" or "Linux" beside "Ubuntu 22.04", or "RX 7900" beside "RX 7900 XTX"."""
+    """The names without "Ubuntu" or "Linux" beside "Ubuntu 22.04", or "RX 7900" beside "RX 7900 XTX"."""
     vague = {"Linux"} if any(name.startswith((*_DISTRIBUTIONS, "WSL", "Android")) for name in names) else set()
     return tuple(name for name in names if name not in vague and not any(each.startswith(f"{name} ") for each in names))
 
@@ -137,6 +136,7 @@ def compare(ours: Setup, theirs: Setup) -> Comparison:
 
 @lru_cache(1024)
 def _system_likeness(ours: str, theirs: str) -> float:
+    """1 for the same release, 0.75 for the same system, 0.5 for two kinds of Linux, and 0 for the rest."""
     names = {name.rstrip("0123456789. ") for name in (ours, theirs)}
     if len(names) == 1:
         return 1.0 if ours == theirs else 0.75
@@ -150,7 +150,7 @@ def without_setup(text: str) -> str:
     that is nothing but a set-up is returned whole.
     """
     lower = text.lower()
-    if len(lower) != len(text):  # İ becomes two characters
+    if len(lower) != len(text):  # İ becomes two characters, which would shift every position.
         lower = "".join(character.lower()[0] for character in text)
     spans = [(mention.start, mention.end, _OTHER_MARK) for mention in mentions(lower) if mention.name]
     spans += [(*span, _OTHER_MARK) for _, span in _systems_in(lower)]
@@ -165,90 +165,33 @@ def without_setup(text: str) -> str:
 
 
 def _without_setup_at_ends(line: str, marked: str) -> str | None:
+    """What stays of a line, given its marked copy. None stands for a line that is only a set-up."""
     if _CARD_MARK not in marked and _OTHER_MARK not in marked:
         return line
     tokens = list(_TOKEN.finditer(marked))
-    own = [
-        place
-        for place, token in enumerate(tokens)
-        if token[0][0] not in (_CARD_MARK, _OTHER_MARK) and not _FILLER.fullmatch(token[0])
-    ]
-    if not own:
+    before = list(takewhile(_may_be_setup, tokens))
+    if len(before) == len(tokens):
         return None
-    before, after = tokens[: own[0]], tokens[own[-1] + 1 :]
+    after = list(takewhile(_may_be_setup, reversed(tokens)))
     if _is_setup(after):
-        line = line[: after[0].start()].rstrip(" ,;(（，")
+        line = line[: after[-1].start()].rstrip(" ,;(（，")
     if _is_setup(before):
-        last = next(token for token in reversed(before) if token[0][0] in (_CARD_MARK, _OTHER_MARK))
+        last = next(token for token in reversed(before) if token[0].startswith(_MARKS))
         line = line[last.end() :].lstrip(" ,;:.)]），：。")
     return line
 
 
+def _may_be_setup(token: re.Match[str]) -> bool:
+    return token[0].startswith(_MARKS) or _FILLER.fullmatch(token[0]) is not None
+
+
 def _is_setup(tokens: list[re.Match[str]]) -> bool:
+    """Whether the tokens hold a card, or at least two other parts of a set-up."""
     marks = [token[0][0] for token in tokens]
     return _CARD_MARK in marks or marks.count(_OTHER_MARK) > 1
 
 
-_ASCEND_DEVICES = {"0xd100": "310", "0xd500": "310P", "0xd801": "910", "0xd802": "910B", "0xd803": "910C"}
-_VERSION_FILES = (
-    ("driver", "sys/module/nvidia/version", ""),
-    ("driver", "sys/module/amdgpu/version", ""),
-    ("driver", "usr/local/Ascend/driver/version.info", "Version="),
-    ("CUDA", "usr/local/cuda/version.json", '"version" *: *"'),
-    ("ROCm", "opt/rocm/.info/version", ""),
-    ("CANN", "usr/local/Ascend/ascend-toolkit/latest/version.cfg", r"toolkit_running_version=\[.*:"),
-)
+def this_machine() -> str:
+    from kb.text import machine
 
-
-def this_machine(root: Path = Path("/")) -> str:
-    """One line such as "Set-up: RX 6600, gfx1032, Ubuntu 22.04, ROCm 6.2.4", or "" when nothing is known.
-
-    It holds only names from our own tables and version numbers, so never the name of a host or a user.
-    """
-    parts: list[str] = []
-
-    def read() -> None:
-        for part in _machine_parts(root):
-            parts.append(part)  # one by one, so that what was read before a file blocked is kept
-
-    reader = threading.Thread(target=read, daemon=True)
-    reader.start()
-    reader.join(_MACHINE_SECONDS)
-    setup = sorted(_distinct(parts), key=lambda part: not architecture_of(part))
-    return f"Set-up: {', '.join(setup)}" if setup else ""
-
-
-def _machine_parts(root: Path) -> Iterator[str]:
-    system = _value(root / "etc/os-release", 'PRETTY_NAME="?(.*)')
-    own = {"Darwin": f"macOS {platform.mac_ver()[0]}", "Windows": f"Windows {platform.release()}"}
-    yield from read_setup(system).systems or read_setup(own.get(platform.system(), platform.system())).systems
-    if "microsoft" in _value(root / "proc/sys/kernel/osrelease").lower():
-        yield "WSL"
-    for name, path, label in _VERSION_FILES:
-        if version := _value(root / path, label + r"(\d+(?:\.\d+)+)"):
-            yield f"{name} {version}"
-    for path_of_node in sorted(root.glob("sys/class/kfd/kfd/topology/nodes/*/properties")):
-        if target := int(_value(path_of_node, r"gfx_target_version (\d+)") or 0):
-            yield f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}"
-    for description in _card_descriptions(root):
-        yield from read_setup(description).cards
-
-
-def _card_descriptions(root: Path) -> Iterator[str]:
-    for device in sorted(root.glob("sys/bus/pci/devices/*")):
-        vendor = _value(device / "vendor")
-        if vendor == "0x19e5":
-            yield f"Ascend {_ASCEND_DEVICES.get(_value(device / 'device'), '')}"
-        elif vendor == "0x1002":
-            number, revision = (_value(device / name, r"0x(\w+)") for name in ("device", "revision"))
-            yield _value(root / "usr/share/libdrm/amdgpu.ids", rf"(?im)^{number},\s*{revision},\s*(.*)")
-    for path in sorted(root.glob("proc/driver/nvidia/gpus/*/information")):
-        yield _value(path, r"Model:\s*(.*)")
-
-
-def _value(path: Path, pattern: str = "(.*)") -> str:
-    try:
-        found = re.search(pattern, path.read_text(encoding="utf-8", errors="replace"))
-    except OSError:
-        return ""
-    return found[1] if found else ""
+    return machine.this_machine()

@@ -1,4 +1,7 @@
-"""What a line's own words say of it. scripts/fit/errors.py fits the weights."""
+"""What a line's own words say of it: whether it reports a failure, and whether it names the cause.
+
+`scripts/fit/errors.py` fits the weights of the words.
+"""
 
 import json
 import re
@@ -9,25 +12,27 @@ from itertools import pairwise, repeat
 from pathlib import Path
 
 from kb.text.language import HAN
+from kb.text.patterns import lazy
 
 VOCABULARY_FILE = Path(__file__).with_name("error_words.json")
 BIAS = "<bias>"
-_READ_CHARS = 300  # what kind of line it is shows early
+_READ_CHARS = 300  # A line shows early what kind of line it is.
 
 # Folders are skipped. A word keeps its colon, since "error:" and "error" are different things.
-_WORD = re.compile(
-    rf"[/\\][\w.+-]+(?=[/\\])|([A-Z]?[a-z]+(?:'t|:(?!:))?|[A-Z]+(?![a-z]):?|[{HAN}]|[=?!;{{#`'\"]|^[^\w\s])", re.ASCII
+_WORD = lazy(
+    rf"[/\\][\w.+-]+(?=[/\\])|([A-Z]?[a-z]+(?:'t|:(?!:))?|[A-Z]+(?![a-z]):?|[{HAN}=?!;{{#`'\"]|^[^\w\s])", re.ASCII
 )
 
 Weights = Mapping[str, float]
 
 
 def words_of(line: str) -> list[str]:
-    """In lower case, with names split at their humps and Chinese into characters."""
+    """The line's words in lower case. Names are split at their capitals, and Chinese into characters."""
     return " ".join(_WORD.findall(line, 0, _READ_CHARS)).lower().split()
 
 
 def pairs_of(words: list[str]) -> set[str]:
+    """Each two words in a row, with "^" and "$" standing for the start and the end of the line."""
     return set(map(" ".join, pairwise(["^", *words, "$"])))
 
 
@@ -36,7 +41,7 @@ def total(weights: Weights, names: Iterable[str]) -> float:
 
 
 def damping(count: int) -> float:
-    """Many words must not add up to certainty by their number alone."""
+    """The factor for a sum over so many words, which must not add up to certainty by their number alone."""
     return float((count + 4) ** -0.5)
 
 
@@ -46,7 +51,7 @@ class Vocabulary:
     wrappers: Weights
 
     def alarm(self, words: list[str]) -> float:
-        """The log odds that a program reports a failure in these words. Every line is asked, so this is cheap."""
+        """The log odds that a program reports a failure in these words."""
         distinct = set(words)
         return self.alarming[BIAS] + total(self.alarming, distinct) * damping(len(distinct))
 

@@ -1,22 +1,25 @@
 """Cutting normalised text into words."""
 
 import hashlib
+import io
 import threading
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
+
+import Stemmer
 
 from kb.errors import InputError
 from kb.language import say
-from kb.text.language import HAN
+from kb.text.language import HAN_RUN
 from kb.text.patterns import lazy
 
-_LANGUAGE = r"(?:[A-Za-z]|[Cc]lang)\+\+|[CFcf]#(?!\d)"  # not "c", as which C++ and C# would be one
-_RUN = lazy(rf"[{HAN}]+|{_LANGUAGE}|[A-Za-z0-9_]+(?:(?:\.|::|-)[A-Za-z0-9_]+)*|[^\W{HAN}A-Za-z0-9_]+")
+_LANGUAGE = r"(?:[A-Za-z]|[Cc]lang)\+\+|[CFcf]#(?!\d)"  # Without their signs, C++ and C# would both be "c".
+# A run is a word, an identifier with its dots and hyphens, or a stretch of letters that are not ASCII.
+_RUN = lazy(rf"{_LANGUAGE}|[A-Za-z0-9_]+(?:(?:\.|::|-)[A-Za-z0-9_]+)*|[^\W\x00-\x7f]+")
 _PART = lazy(r"\d+(?:\.\d+)*|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NAME = lazy(r"[A-Za-z_]\w*")
-_IS_HAN = lazy(f"[{HAN}]")
-_MAX_WORD_CHARS = 80  # longer ones are mangled symbols and encoded data
+_MAX_WORD_CHARS = 80  # Longer ones are mangled symbols and encoded data.
 # Chinese reports write these names in either script.
 _LATIN_NAMES = {
     "安卓": "android",
@@ -36,24 +39,12 @@ _LATIN_NAMES = {
 _TRANSLATED = lazy("|".join(_LATIN_NAMES))
 _CACHED_RUNS = 100_000
 
-Cut = Callable[[str], Iterable[str]]
+Split = tuple[list[str], list[str]]  # words in reading order, and the further forms that they are found by
 
 
 def with_latin_names(text: str) -> str:
-    return _TRANSLATED.sub(lambda name: f" {_LATIN_NAMES[name[0]]} ", text)
-
-
-@cache
-def _stemmer() -> Callable[[str], str]:
-    import Stemmer
-
-    stemmer, lock = Stemmer.Stemmer("english"), threading.Lock()
-
-    def stem(word: str) -> str:
-        with lock:  # a Snowball stemmer keeps state
-            return str(stemmer.stemWord(word))
-
-    return stem
+    """The text with each product's Chinese name replaced by its Latin one."""
+    return text if text.isascii() else _TRANSLATED.sub(lambda name: f" {_LATIN_NAMES[name[0]]} ", text)
 
 
 def _rjieba(run: str) -> list[str]:
@@ -62,15 +53,13 @@ def _rjieba(run: str) -> list[str]:
     return list(rjieba.cut(run))
 
 
-def _jieba(user_dict: Path | None) -> Cut:
-    import io
-
+def _jieba(user_dict: Path | None) -> Callable[[str], list[str]]:
     try:
         import jieba
     except ImportError:
         raise InputError('tokenizer = "jieba" needs that package; run `pip install jieba`.') from None
     cutter = jieba.Tokenizer()
-    # Built in memory: jieba's own start-up logs, and trusts a cache file in the shared temporary folder.
+    # The dictionary is built here because jieba's own start-up logs, and trusts a cache in the shared temporary folder.
     cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
     cutter.initialized = True
     if user_dict:
@@ -103,32 +92,54 @@ def splitter_name(tokenizer: str, user_dict: Path | None) -> str:
 
 
 class Splitter:
-    """English stems, Chinese words, and identifiers both whole and in parts."""
+    """Cuts text into English stems, Chinese words, and identifiers both whole and in parts."""
 
     def __init__(self, tokenizer: str = "rjieba", user_dict: Path | None = None) -> None:
         self.name = splitter_name(tokenizer, user_dict)
         self._cut = _rjieba if tokenizer == "rjieba" else _jieba(user_dict)
+        self._stemmer = Stemmer.Stemmer("english", maxCacheSize=0)  # Its own cache is slower than stemming afresh.
+        self._stemmer_lock = threading.Lock()  # A stemmer keeps state while it works.
         self._split_run = lru_cache(_CACHED_RUNS)(self._split_run_afresh)
 
-    def _split_run_afresh(self, run: str) -> tuple[list[str], list[str]]:
-        if _IS_HAN.match(run):
-            if _TRANSLATED.search(run):
-                return self.split(with_latin_names(run))
-            words = list(self._cut(run))
-            return words, [word[at : at + 2] for word in words if len(word) > 2 for at in range(len(word) - 1)]
-        if not run.isascii() or run[-1] in "+#":
-            return [run.lower()[:_MAX_WORD_CHARS]], []
-        run = run[:_MAX_WORD_CHARS]
-        parts = [_stemmer()(part.lower()) for part in _PART.findall(run)]
-        wholes = dict.fromkeys([run, *_NAME.findall(run)]) if len(parts) > 1 else ()
-        return parts, [_stemmer()(whole.lower()) for whole in wholes if len(_PART.findall(whole)) > 1]
-
-    def split(self, text: str) -> tuple[list[str], list[str]]:
+    def split(self, text: str) -> Split:
         """The words in reading order, and the further forms that they are found by."""
-        words: list[str] = []
-        forms: list[str] = []
-        for run in _RUN.findall(text):
-            in_order, further = self._split_run(run)
-            words += in_order
-            forms += further
-        return words, forms
+        return _joined(map(self._split_run, _RUN.findall(text)))
+
+    def _split_run_afresh(self, run: str) -> Split:
+        if not run.isascii():
+            # The pieces alternate between other scripts and Chinese.
+            pieces = enumerate(HAN_RUN.split(run))
+            return _joined(self._split_chinese(piece) if at % 2 else _whole(piece) for at, piece in pieces if piece)
+        return _whole(run) if run[-1] in "+#" else self._split_identifier(run[:_MAX_WORD_CHARS])
+
+    def _split_chinese(self, run: str) -> Split:
+        """A word of more than two characters is also found by each two of them."""
+        if _TRANSLATED.search(run):
+            return self.split(with_latin_names(run))
+        words = self._cut(run)
+        return words, [word[at : at + 2] for word in words if len(word) > 2 for at in range(len(word) - 1)]
+
+    def _split_identifier(self, run: str) -> Split:
+        """Its parts are the words. It is also found whole, and by each name between its dots."""
+        parts = _PART.findall(run)
+        if len(parts) < 2:
+            return self._stems(parts), []
+        names = [name for name in _NAME.findall(run) if name != run and len(_PART.findall(name)) > 1]
+        return self._stems(parts), self._stems([run, *dict.fromkeys(names)])
+
+    def _stems(self, words: list[str]) -> list[str]:
+        with self._stemmer_lock:
+            return list(self._stemmer.stemWords(map(str.lower, words)))
+
+
+def _whole(word: str) -> Split:
+    return [word.lower()[:_MAX_WORD_CHARS]], []
+
+
+def _joined(splits: Iterable[Split]) -> Split:
+    words: list[str] = []
+    forms: list[str] = []
+    for its_words, its_forms in splits:
+        words += its_words
+        forms += its_forms
+    return words, forms
