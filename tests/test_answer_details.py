@@ -9,7 +9,7 @@ from answer_threads import SITE, outcome, picked, thread
 from kb import Comment
 from kb.answers import Own, read_thread
 from kb.answers.cues import read
-from kb.answers.wording import fixed_in
+from kb.answers.quotation import fixed_in
 from kb.language import in_language
 from kb.threads import Correction
 
@@ -201,10 +201,13 @@ def test_advice_that_led_nowhere_gives_way_to_the_askers_account():
         thread(ADVICE, correction=Correction(kind="text", comment=Comment(body="Use the other loader."))),
     ],
 )
-def test_a_stored_reading_holds_no_comment_and_comes_back_whole(made):
+def test_a_stored_reading_holds_no_comment_and_comes_back_whole(made, monkeypatch):
     own = read_thread(made).own
     stored = json.dumps(own.to_json())
-    again = Own.from_json(json.loads(stored), made)
+    with monkeypatch.context() as patch:
+        patch.delattr("kb.answers.phrases._heard")  # a search reads no text closely
+        patch.delattr("kb.answers.cues._read")
+        again = Own.from_json(json.loads(stored), made)
     assert again == own
     assert "num_workers" not in stored and "ulimit" not in stored
     assert not own.answer or not in_language(again.answer.evidence, "zh").isascii()

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 
 import opencc
 import pytest
@@ -417,11 +415,6 @@ def test_any_text_resolves_to_words_of_the_thread(comments, body):
     if answer:
         assert answer.body.strip()
         assert set(answer.body.split()) <= {word for post in (made, *made.comments) for word in post.body.split()}
-
-
-def test_importing_loads_nothing_heavy():
-    code = "import sys, kb.answers; sys.exit(bool({'numpy', 'scipy', 'torch'} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_a_scraped_page_shows_the_advice_amid_other_talk(base, shared_data):

@@ -4,7 +4,7 @@ import pytest
 from answer_threads import SITE, thread
 
 from kb import KbError
-from kb.answers import resolve
+from kb.answers import read_thread
 from kb.answers.model import Model, load_arrays
 from kb.evaluation.scores import score_picks
 
@@ -41,7 +41,7 @@ def test_the_fit_learns_what_it_is_taught(monkeypatch, tmp_path):
     unseen, files = examples[::8], [tmp_path / "lexicon.npz", tmp_path / "network.npz"]
     save(fit([each for at, each in enumerate(examples) if at % 8])[0], files)
     fitted = Model(lambda: load_arrays(files))
-    answers = [resolve(each.thread, {}.get, model=fitted).answer for each in unseen]
+    answers = [read_thread(each.thread, fitted).own.answer for each in unseen]
     right = [answer.url in each.answers for answer, each in zip(answers, unseen, strict=True) if answer]
     assert len(right) / len(unseen) > 0.6
     assert sum(right) / len(right) > 0.85

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from kb.answers.cues import FULL_ACCOUNT, REMARK, STALLING, Reading, read
-from kb.answers.model import ROLES, Model
-from kb.answers.phrases import Speech, heard
+from kb.answers.model import ROLES
+from kb.answers.phrases import Speech
+from kb.arrays import Array, logistic
 from kb.text.patterns import lazy
 from kb.threads import Comment, Thread
-
-if TYPE_CHECKING:
-    from kb.arrays import Array
 
 MAX_TURNS = 90  # of a longer thread, only the first, the last and the best liked comments are read
 QUOTE_CHARS = 40  # enough of a quoted line to know whose it is
 MAX_ECHO = 4  # more repeated words make a reply no likelier to be about a comment
-FRESH = 3  # as much as so many repeated words: a reply is about an offer made since its writer last spoke
+FRESH = 3  # a comment that offers something, or came since the replier last spoke, gains as much as by so many words
 CONCEIVABLE = 0.08  # the chance of a role from which a comment is worth reading closely for it
-OFFERS = ("fix", "advice", "cause", "account")
 OWN_KINDS = ("faq", "answer")  # threads in which the project gives its own answer
 
 # `gh` and GraphQL drop "[bot]" from an app's name. Talbot, Abbot and Cabot are people.
@@ -34,29 +28,29 @@ _BOT_NAME = lazy(
 _LIKES, _DISLIKES = ("+1", "heart", "hooray", "rocket"), ("-1", "confused")
 
 
-@dataclass(eq=False)
 class Turn:
-    comment: Comment
-    speech: Speech
-    speaker: str | None
-    by_asker: bool
-    roles: dict[str, float]  # the chance of each
-    terms: set[str]  # its distinctive words
-    subject: Turn | None = None  # the earlier turn that it reports on
-    replies: list[Turn] = field(default_factory=list)  # those whose subject it is
+    """One comment by a person, with what the lexicon makes of it and its ties to other turns."""
 
-    @cached_property
-    def offer(self) -> float:
-        return min(1.0, sum(self.roles[role] for role in OFFERS))
+    def __init__(
+        self, comment: Comment, speech: Speech, roles: dict[str, float], asker: str | None, common: set[str]
+    ) -> None:
+        self.comment, self.speech = comment, speech
+        self.speaker = person(comment.author)
+        self.by_asker = self.speaker is not None and self.speaker == asker
+        self.roles = roles  # the chance of each of ROLES
+        self.offer = min(1.0, roles["fix"] + roles["advice"] + roles["cause"] + roles["account"])
+        self.terms = speech.terms - common  # its distinctive words
+        self.subject: Turn | None = None  # the earlier turn that it reports on
+        self.replies: list[Turn] = []  # the turns whose subject it is
 
     @cached_property
     def reading(self) -> Reading:
-        """Far slower than `roles`, so only for the few turns of which something is claimed."""
+        """A close reading is slow, so it is made only for the few turns of which something is claimed."""
         return read(self.comment.body)
 
     @property
     def result(self) -> str | None:
-        """From the asker, "same error" means that nothing changed."""
+        """Whether it reports that something "works" or "fails". From the asker, "same error" is a failure."""
         return self.reading.result or ("fails" if self.by_asker and "me_too" in self.reading.cues else None)
 
     @property
@@ -65,12 +59,16 @@ class Turn:
         return self.reading.asked >= REMARK and not self.reading.cues & STALLING
 
     @property
-    def credits(self) -> Turn | None:
-        """The earlier turn that it says worked."""
-        return self.subject if self.subject and self.result == "works" and _credits(self, self.subject) else None
+    def credits(self) -> bool:
+        """Whether it says that its subject worked."""
+        return self.subject is not None and self.result == "works" and _credits(self, self.subject)
+
+    @property
+    def askers_replies(self) -> list[Turn]:
+        return [reply for reply in self.replies if reply.by_asker]
 
     def names(self, other: Turn) -> bool:
-        """Forums have no mentions, and people there thank each other by first name."""
+        """Whether it addresses the other's writer. Forums have no mentions, and people there use first names."""
         first_name = (other.speaker or "").replace("-", " ").partition(" ")[0]
         return other.speaker in self.speech.mentions or first_name in self.terms
 
@@ -95,41 +93,29 @@ def person(name: str | None) -> str | None:
 
 
 def spoken(thread: Thread) -> Sequence[Comment]:
-    """The visible comments that people wrote, in order."""
-    return _bounded([each for each in thread.comments if not each.hidden and not is_bot(each)])
-
-
-def turns_of(thread: Thread, model: Model) -> tuple[list[Turn], Array | None]:
-    """With the lexicon's scores of the title and of each turn, if there is one."""
-    if not (comments := spoken(thread)):
-        return [], None
-    speeches = [heard(each.body) for each in comments]
-    scores = model.score([heard(thread.title), *speeches])
-    return linked(thread, comments, speeches, scores, model.common), scores
-
-
-def linked(
-    thread: Thread, comments: Sequence[Comment], speeches: Sequence[Speech], scores: Array, common: set[str]
-) -> list[Turn]:
-    asker = person(thread.author)
-    turns: list[Turn] = []
-    chances = (1 / (1 + math.e ** -scores[1:, -len(ROLES) :])).tolist()
-    for comment, speech, its in zip(comments, speeches, chances, strict=True):
-        speaker, roles = person(comment.author), dict(zip(ROLES, its, strict=True))
-        turn = Turn(comment, speech, speaker, speaker is not None and speaker == asker, roles, speech.terms - common)
-        if (turn.by_asker or roles["works"] + roles["fails"] > CONCEIVABLE) and (subject := _subject(turn, turns)):
-            turn.subject = subject
-            subject.replies.append(turn)
-        turns.append(turn)
-    return turns
-
-
-def _bounded(comments: Sequence[Comment]) -> Sequence[Comment]:
+    """The visible comments that people wrote, in order, and at most MAX_TURNS of them."""
+    comments = [each for each in thread.comments if not each.hidden and not is_bot(each)]
     if len(comments) <= MAX_TURNS:
         return comments
     third = MAX_TURNS // 3
     middle = sorted(range(third, len(comments) - third), key=lambda at: -likes(comments[at]))[:third]
     return [*comments[:third], *(comments[at] for at in sorted(middle)), *comments[-third:]]
+
+
+def turns_of(
+    thread: Thread, comments: Sequence[Comment], speeches: Sequence[Speech], scores: Array, common: set[str]
+) -> list[Turn]:
+    """The comments as turns, each tied to its subject. `scores` are the lexicon's, a row for each comment."""
+    asker = person(thread.author)
+    turns: list[Turn] = []
+    for comment, speech, chances in zip(comments, speeches, logistic(scores[:, -len(ROLES) :]).tolist(), strict=True):
+        turn = Turn(comment, speech, dict(zip(ROLES, chances, strict=True)), asker, common)
+        may_report = turn.by_asker or turn.roles["works"] + turn.roles["fails"] > CONCEIVABLE
+        if may_report and (subject := _subject(turn, turns)):
+            turn.subject = subject
+            subject.replies.append(turn)
+        turns.append(turn)
+    return turns
 
 
 def echo(reply: Turn, earlier: Turn) -> int:
@@ -157,14 +143,17 @@ def _subject(turn: Turn, earlier: Sequence[Turn]) -> Turn | None:
     others = [each for each in earlier if not each.by_asker and (not turn.speaker or each.speaker != turn.speaker)]
     if len(others) < 2:
         return next(iter(others), None)
-    body = turn.comment.body
-    line = body[: QUOTE_CHARS * 2].partition("\n")[0].lstrip("> ").strip()[:QUOTE_CHARS] if body[:1] == ">" else ""
-    if line and (quoted := next((each for each in others if line in each.comment.body), None)):
-        return quoted
+    if turn.comment.body.startswith(">"):
+        line = turn.comment.body[: QUOTE_CHARS * 2].partition("\n")[0].lstrip("> ").strip()[:QUOTE_CHARS]
+        if line and (quoted := next((each for each in others if line in each.comment.body), None)):
+            return quoted
     if turn.comment.reply_to:
         others = [each for each in others if turn.comment.reply_to in (each.comment.id, each.comment.reply_to)]
     others = [each for each in others if each.speaker in turn.speech.mentions] or others
-    last = max((at for at, each in enumerate(earlier) if turn.speaker and each.speaker == turn.speaker), default=0)
-    fresh = set(earlier[last:])
-    odds = [echo(turn, it) + FRESH * ((it in fresh) + min(1, 2 * it.offer)) + at / 3 for at, it in enumerate(others)]
-    return others[odds.index(max(odds))] if others else None
+    own_places = [at for at, each in enumerate(earlier) if turn.speaker and each.speaker == turn.speaker]
+    since_own = set(earlier[max(own_places, default=0) :])
+    worths = [
+        echo(turn, other) + FRESH * ((other in since_own) + min(1, 2 * other.offer)) + place / 3
+        for place, other in enumerate(others)
+    ]
+    return others[worths.index(max(worths))] if others else None

@@ -12,12 +12,12 @@ import numpy as np
 from kb.answers.conversation import Turn, echo, is_maintainer, person
 from kb.answers.model import SCORES
 from kb.answers.phrases import heard
-from kb.arrays import Array
+from kb.arrays import Array, logistic
 from kb.threads import Thread
 
-USUAL_WAIT = 20.0  # hours, for a source without times
-AT_CLOSING = 0.1  # hours
-FLOOR = -5.0  # log-odds; a comment that is not there scores this
+USUAL_WAIT = 20.0  # hours that are assumed where a source gives no times
+AT_CLOSING = 0.1  # hours within which a comment counts as written on closing the thread
+FLOOR = -5.0  # the lowest score that counts, in log-odds; it becomes 0, which also stands for a missing neighbour
 NEARBY = 5  # so many later comments may be reactions to this one
 HAS_VERDICT = 0.2  # the chance from which a reply is taken to say that something works or fails
 
@@ -30,7 +30,7 @@ _AS_ANSWER = [SCORES.index("answers"), SCORES.index("accepted")]
 def rows_of(thread: Thread, turns: Sequence[Turn], scores: Array) -> Array:
     """A row for each turn. `scores` are the lexicon's, of the title and then of each turn."""
     words = (scores[1:] - FLOOR).clip(0, -2 * FLOOR) / 2  # the scores, from 0 upwards
-    chances = 2 / (1 + np.exp(-scores[1:]))
+    chances = 2 * logistic(scores[1:])
     receptions = np.array([list(_reception(turn).values()) for turn in turns])
     by_asker, length_and_offer = receptions[:, :1], receptions[:, 1:3]
     # A profile is what a turn shows to the rows of the other turns.
@@ -39,7 +39,7 @@ def rows_of(thread: Thread, turns: Sequence[Turn], scores: Array) -> Array:
     merits = np.hstack([words[:, _AS_ANSWER], length_and_offer])
     rivals_ahead = (merits > merits[:, None]).sum(axis=1)
     behind_the_best = merits - merits.max(axis=0)
-    counts = np.array([list(each.values()) for each in _counts(thread, turns)])
+    counts = np.array(list(_counts(thread, turns)), float)
     title_and_mean = np.tile([scores[0, SCORES.index("settled")], *words.mean(axis=0)], (len(turns), 1))
     own = [np.log1p(np.hstack([counts, rivals_ahead])), words, title_and_mean, behind_the_best, profiles]
     return np.hstack([*own, *_surroundings(turns, profiles)], dtype="f")
@@ -82,17 +82,13 @@ def _reception(turn: Turn) -> dict[str, float]:
     }
 
 
-def _counts(thread: Thread, turns: Sequence[Turn]) -> Iterator[dict[str, float]]:
+def _counts(thread: Thread, turns: Sequence[Turn]) -> Iterator[list[float]]:
     """For each turn, what is counted of its thread, its content, its place, the reactions to it and its time."""
-    of_thread = _of_thread(thread, turns)
+    of_thread, title_terms = _of_thread(thread, turns), heard(thread.title).terms
     for at, of_place in enumerate(_of_places(turns)):
-        yield (
-            of_thread
-            | _of_content(thread, turns[at])
-            | of_place
-            | _of_reactions(turns, at)
-            | _of_time(thread, turns, at)
-        )
+        of_content = _of_content(thread, turns[at], title_terms)
+        groups = of_thread, of_content, of_place, _of_reactions(turns, at), _of_time(thread, turns, at)
+        yield [value for group in groups for value in group.values()]
 
 
 def _of_thread(thread: Thread, turns: Sequence[Turn]) -> dict[str, float]:
@@ -107,16 +103,16 @@ def _of_thread(thread: Thread, turns: Sequence[Turn]) -> dict[str, float]:
     }
 
 
-def _of_content(thread: Thread, turn: Turn) -> dict[str, float]:
+def _of_content(thread: Thread, turn: Turn, title_terms: set[str]) -> dict[str, float]:
     speech, body, asker = turn.speech, turn.comment.body, person(thread.author)
     kinds = speech.pasted.union(speech.words)
     return {
         "by_maintainer": is_maintainer(turn.comment),
         "by_closer": turn.speaker is not None and turn.speaker == person(thread.closed_by),
-        **{f"has_{kind}": kind in kinds for kind in _KINDS},
+        **{kind: kind in kinds for kind in _KINDS},
         "words": len(speech.words),
         "characters": min(len(body), 5_000),
-        "words_of_title": len(turn.terms & heard(thread.title).terms),
+        "words_of_title": len(turn.terms & title_terms),
         "opens_with_quote": body.startswith(">"),
         "mentions_asker": asker in speech.mentions,
         "mentions_others": len(speech.mentions - {asker}),

@@ -1,16 +1,16 @@
 """The few lines of a comment that say what to do. They are the author's own sentences and code, never reworded."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
+from math import log, log1p
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from kb.answers.model import SCORES, Model, term_numbers
+from kb.answers.model import Model, Terms, terms_of
 from kb.answers.phrases import heard
-from kb.arrays import Array, read_archive
+from kb.arrays import Array, logistic, read_archive
 from kb.text.patterns import lazy
 from kb.text.replies import speech_of, split_code
 
@@ -21,7 +21,8 @@ _READ_CHARS, _MAX_PIECES = 5_000, 30
 _BLOCK_CHARS, _BLOCK_LINES = 260, 8
 _SENTENCE = lazy(
     r"""(?mx)\S(?:
-        `[^`\n]*` | e\.g\. | i\.e\. | (?<=^\d)\.  # none of these ends a sentence
+        (?:[^\n`\\.!?。！？](?!\.))++  # ordinary text is taken in one step, for speed
+        | `[^`\n]*` | e\.g\. | i\.e\. | (?<=^\d)\.  # none of these ends a sentence
         | \\\n | (?<=[^\n]{60}[a-z,])\n(?=[a-z(<])  # nor does a continued command, or a mail's line break
         | [^\n]
     )*?(?:[.!?](?=\s|$) | [。！？] | (?<!\\)(?!(?<=[^\n]{60}[a-z,])\n[a-z(<])$ | \Z)"""
@@ -30,18 +31,18 @@ _CODE_LINE = lazy(r"\S(?:\\\n|[^\n])*")  # a backslash continues a command
 _WORD = lazy(r"`[^`]*`|\[[^\]]*\]\([^)]*\)|[\u4e00-\u9fff]|[^\s\u4e00-\u9fff]+")
 _LINK_TARGET = lazy(r"(?<=\])\([^)\s]*\)")
 
-# Each piece's distinctive marks: `code`, a name with signs, a version, a link, a command, a colon at its end.
-_MARKS = (
-    r"`",
-    r"\w[_=/]\w|\s--?[a-z]|\w\(\)|[a-z][A-Z]",
-    r"\d\.\d",
-    r"https?://|#\d",
-    r"^\W*(?:sudo|pip|export|apt) ",
-    r"[:：]$",
-)
+# The weights know these by their order.
+_MARKS = {
+    "inline_code": lazy("`"),
+    "identifier_or_flag": lazy(r"\w[_=/]\w|\s--?[a-z]|\w\(\)|[a-z][A-Z]"),
+    "version": lazy(r"\d\.\d"),
+    "link": lazy(r"https?://|#\d"),
+    "command": lazy(r"^\W*(?:sudo|pip|export|apt) "),
+    "leads_on": lazy(r"[:：]$"),
+}
 _KINDS = ("sentence", "code", "log")
 _LEAST_SHARE = 0.2  # of the likeliest piece's chance; a piece with less only takes room
-_GREETING = re.compile(
+_GREETING = lazy(
     r"""(?ix)(?:\s*(?:
         (?:hi|hello|hey)(?:[ ,]+(?:all|there|everyone))?(?:[ ,]+(?:and\ )?@[\w-]+)*\s*[,.!\n]  # "Hi @name,"
         | (?:hi|hello|hey)(?:[ ,]+@[\w-]+)+\s
@@ -53,8 +54,7 @@ _GREETING = re.compile(
 WEIGHTS_FILE = Path(__file__).with_name("summary.npz")  # remake it with scripts/fit/summaries.py
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """A sentence, or one line of code."""
 
     start: int
@@ -67,9 +67,9 @@ def pieces_of(body: str) -> list[Piece]:
     """Its first sentences and blocks of code. A block that no summary could hold counts line by line."""
     pieces, at = [], 0
     for is_code, part in split_code(body[:_READ_CHARS]):
-        kind = "sentence" if not is_code else "log" if "<log>" in speech_of(part)[1] else "code"
+        kind = "log" if is_code and "<log>" in speech_of(part)[1] else "code"
         if not is_code:
-            pieces += [Piece(at + each.start(), at + each.end(), kind) for each in _SENTENCE.finditer(part)]
+            pieces += [Piece(at + each.start(), at + each.end(), "sentence") for each in _SENTENCE.finditer(part)]
         elif len(part) <= _BLOCK_CHARS:
             pieces.append(Piece(at + len(part) - len(part.lstrip()), at + len(part.rstrip()), kind))
         else:
@@ -80,45 +80,50 @@ def pieces_of(body: str) -> list[Piece]:
     return pieces[:_MAX_PIECES]
 
 
-def describe(body: str, pieces: list[Piece], model: Model) -> tuple[Array, Array, Array]:
-    """What the weights look at: a row of numbers for each piece, and the pieces' terms with the piece of each."""
+def describe(body: str, pieces: list[Piece], model: Model) -> tuple[Array, Terms]:
+    """What the weights look at: a row of numbers for each piece, and the pieces' terms."""
     texts = [body[each.start : each.end] for each in pieces]
-    speeches = [heard(text) for text in texts]
+    terms = terms_of([heard(text) for text in texts])
+    scores = model.score(terms).clip(-6, 4) / 3
     marks = [
-        [piece.kind == kind for kind in _KINDS] + [bool(piece.fence)] + [bool(re.search(it, text)) for it in _MARKS]
+        [piece.kind == kind for kind in _KINDS]
+        + [bool(piece.fence)]
+        + [bool(mark.search(text)) for mark in _MARKS.values()]
+        + [log(len(text) / 60)]
         for piece, text in zip(pieces, texts, strict=True)
     ]
-    scores = model.score(speeches).clip(-6, 4) / 3
-    own = np.hstack([scores, marks, np.log([[len(text) / 60] for text in texts])])
-    places, blank = np.arange(len(pieces)), np.zeros_like(own[:1])
-    before, after = np.vstack([blank, own[:-1]]), np.vstack([own[1:], blank])
-    is_code = own[:, [len(SCORES) + _KINDS.index("code")]]  # code is worth what the sentence before it says
-    position = np.stack([places == 0, places == places[-1], np.log1p(places), 0 * places + np.log(len(places))], axis=1)
-    return np.hstack([own, before, after, before * is_code, scores - scores.max(axis=0), position]), *term_numbers(
-        speeches
-    )
+    own = np.hstack([scores, np.array(marks, float)])
+    blank = np.zeros_like(own[:1])
+    before, after = np.concatenate([blank, own[:-1]]), np.concatenate([own[1:], blank])
+    # Code is worth what the sentence before it says.
+    before_code = before * [[piece.kind == "code"] for piece in pieces]
+    behind_the_best = scores - scores.max(axis=0)
+    count = len(pieces)
+    places = [[place == 0, place == count - 1, log1p(place), log(count)] for place in range(count)]
+    return np.hstack([own, before, after, before_code, behind_the_best, np.array(places, float)]), terms
 
 
 @cache
-def shipped_weights() -> dict[str, Array]:
+def _shipped_weights() -> dict[str, Array]:
     return read_archive(WEIGHTS_FILE)
 
 
 def _chances(body: str, pieces: list[Piece], model: Model, weights: Mapping[str, Array]) -> Array:
     """For each piece, the chance that a reader needs it to know what to do."""
-    rows, terms, owners = describe(body, pieces, model)
+    rows, (terms, owners) = describe(body, pieces, model)
     places = weights["terms"].searchsorted(terms)
     gains = weights["by_term"].take(places, mode="clip") * (weights["terms"].take(places, mode="clip") == terms)
     odds = rows @ weights["by_number"] + np.bincount(owners, gains) / np.sqrt(np.bincount(owners))
-    return np.asarray(1 / (1 + np.exp(-odds)))
+    return logistic(odds)
 
 
 def _length(text: str) -> int:
-    return len(_LINK_TARGET.sub("", text))
+    """Its length as it is shown, which is without the addresses of links."""
+    return len(_LINK_TARGET.sub("", text) if "](" in text else text)
 
 
 def _is_command(piece: Piece, text: str) -> bool:
-    """In a block of code, or else written with several flags."""
+    """Whether it stands in a block of code, or is written with several flags."""
     return piece.kind == "code" or text.count(" -") > 1
 
 
@@ -149,6 +154,7 @@ def chosen_pieces(body: str, pieces: list[Piece], model: Model, weights: Mapping
 
 
 def _stretch(body: str, opening: Piece, closing: Piece) -> str:
+    """The text of a run of pieces. Lines from within a block of code get its fence again."""
     text = body[opening.start : closing.end]
     if opening is closing and _length(text) > (_LONGEST_CHARS if _is_command(closing, text) else _SENTENCE_CHARS):
         text = _cut(text)
@@ -162,7 +168,7 @@ def summarise(body: str, model: Model) -> str:
         return body
     if not (pieces := pieces_of(body)):
         return _cut(body)
-    chosen = chosen_pieces(body, pieces, model, shipped_weights())
+    chosen = chosen_pieces(body, pieces, model, _shipped_weights())
     runs: list[list[Piece]] = []
     for piece in (pieces[at] for at in chosen):
         if runs and piece.fence == runs[-1][-1].fence and not body[runs[-1][-1].end : piece.start].strip():
@@ -175,6 +181,6 @@ def summarise(body: str, model: Model) -> str:
 
 
 def without_greeting(summary: str) -> str:
-    """A short comment is its own summary, and a list may have room for its first lines only."""
+    """A short comment is its own summary, greeting and all, but a list may have room for its first line only."""
     greeting = _GREETING.match(summary)
     return (summary[greeting.end() :] if greeting else "") or summary

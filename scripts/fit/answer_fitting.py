@@ -10,9 +10,9 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from kb import Thread
-from kb.answers.conversation import linked, spoken
+from kb.answers.conversation import spoken, turns_of
 from kb.answers.features import rows_of
-from kb.answers.model import SCORES, SHORTEST, Model, term_numbers
+from kb.answers.model import SCORES, SHORTEST, Model, terms_of
 from kb.answers.phrases import heard
 from kb.answers.picker import best_of
 
@@ -45,7 +45,7 @@ class Example:
         self.right = np.array([url in self.answers for url in self.urls], bool)
         self.fold = zlib.crc32(self.thread.url.encode() + b"fold") % FOLDS
         self.texts = [heard(self.thread.title), *(heard(comment.body) for comment in self.comments)]
-        self.terms, self.owners = term_numbers(self.texts)
+        self.terms, self.owners = terms_of(self.texts)
 
 
 def _lessons(example, at):
@@ -175,7 +175,7 @@ def fit(examples):
     (lexicons, scores), common = fit_lexicons(examples), common_terms(examples)
     # The network learns from scores of comments that the lexicon has not seen, as it will meet them in use.
     turns = [
-        linked(each.thread, each.comments, each.texts[1:], its, common)
+        turns_of(each.thread, each.comments, each.texts[1:], its[1:], common)
         for each, its in zip(examples, scores, strict=True)
     ]
     rows = [rows_of(each.thread, *its) for each, *its in zip(examples, turns, scores, strict=True)]

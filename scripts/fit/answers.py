@@ -12,13 +12,12 @@ import argparse
 import csv
 import gc
 import json
-import time
 import zlib
 from collections import defaultdict
 from pathlib import Path
 
 from kb import Thread
-from kb.answers import resolve
+from kb.answers import read_thread
 from kb.answers.model import WEIGHTS_FILES
 from scripts.fit.answer_examples import dealt_threads, written_threads
 from scripts.fit.answer_fitting import DEALT, FORUM, WRITTEN, Example, fit, save
@@ -101,7 +100,7 @@ def our_labels(examples):
 
 
 def answers_of(examples, model_of):
-    return [(each, resolve(each.thread, lambda ref: None, model=model_of(each)).answer) for each in examples]
+    return [(each, read_thread(each.thread, model_of(each)).own.answer) for each in examples]
 
 
 def is_right(example, answer):
@@ -141,19 +140,6 @@ def report_left_out(fitted, scored):
     report("Tasks, each project left out", tasks)
 
 
-def report_time(examples, model):
-    """The caches of comments are too small to help, since each thread comes round again only after all others."""
-    print("\nMilliseconds of CPU a thread")
-    took = defaultdict(list)
-    for each in examples:
-        start = time.process_time()
-        resolve(each.thread, lambda ref: None, model=model)
-        for name in (each.project, "all"):
-            took[name].append(1000 * (time.process_time() - start))
-    for name, its in sorted(took.items()):
-        print(f"  {name:9} {sum(its) / len(its):.1f}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("exports", type=Path, nargs="+")
@@ -169,7 +155,6 @@ def main():
         save(model, WEIGHTS_FILES)
     report("Our labels, cross-validated", answers_of(our_labels(fitted), lambda each: of_folds[each.fold]))
     report("Tasks", answers_of(scored, lambda each: of_folds[each.fold] if each.project == DISCUSSIONS else model))
-    report_time(scored, model)
     if arguments.left_out:
         report_left_out(fitted, scored)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy import optimize, sparse, special
 
-from kb.answers.model import fitted_model
+from kb.answers.model import Terms, fitted_model
 from kb.answers.summary import WEIGHTS_FILE, Piece, chosen_pieces, describe, pieces_of
 from kb.arrays import Array
 from kb.text.replies import own_words
@@ -30,7 +30,8 @@ class Example:
     body: str
     pieces: list[Piece]
     essential: list[int]  # where each such stretch starts
-    described: tuple[Array, Array, Array]
+    rows: Array
+    terms: Terms
 
     def target(self, piece: Piece) -> float:
         inside = [piece.start <= start < piece.end for start in self.essential]
@@ -44,15 +45,15 @@ def read_examples(exports: Path) -> list[Example]:
         for comment in (each for thread in threads_of(exports, tracker) for each in thread.comments):
             if comment.url in labels and (pieces := pieces_of(body := own_words(comment.body).strip())):
                 starts = [int(each.split("-")[0]) for each in labels[comment.url].split() if each != "-"]
-                examples.append(Example(tracker, body, pieces, starts, describe(body, pieces, fitted_model())))
+                examples.append(Example(tracker, body, pieces, starts, *describe(body, pieces, fitted_model())))
     return examples
 
 
 def fit(examples: Sequence[Example]) -> dict[str, Array]:
     starts = np.cumsum([0, *(len(each.pieces) for each in examples)])
-    numbers = np.vstack([each.described[0] for each in examples])
-    terms = np.concatenate([each.described[1] for each in examples])
-    owners = np.concatenate([each.described[2] + start for each, start in zip(examples, starts, strict=False)])
+    numbers = np.vstack([each.rows for each in examples])
+    terms = np.concatenate([each.terms.numbers for each in examples])
+    owners = np.concatenate([each.terms.owners + start for each, start in zip(examples, starts, strict=False)])
     distinct, columns, counts = np.unique(terms, return_inverse=True, return_counts=True)
     by_term = sparse.csc_array((np.bincount(owners)[owners] ** -0.5, (owners, columns)))[:, counts >= MIN_PIECES]
     rows = sparse.hstack([numbers, by_term]).tocsr()
