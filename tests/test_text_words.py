@@ -1,12 +1,17 @@
 """Normalising and cutting text."""
 
+import random
+from importlib.util import find_spec
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kb import KbError
 from kb.indexing.terms import Kind, TermCollector, hashed
-from kb.text.language import is_chinese
+from kb.text.jieba_words import cut_chinese
+from kb.text.language import han_runs, is_chinese
 from kb.text.normalise import PREFIXES, RULES, fold, normalise, plain, split_prefix
 from kb.text.report import Report, read_query
 from kb.text.words import Splitter
@@ -79,6 +84,17 @@ def test_identifiers_are_indexed_whole_and_in_parts():
 @pytest.mark.parametrize("tokenizer", ["rjieba", "jieba"])
 def test_chinese_is_cut_into_words_apart_from_latin(tokenizer):
     assert Splitter(tokenizer).split("安装mmcv之后模型训练失败")[0] == ["安装", "mmcv", "之后", "模型", "训练", "失败"]
+
+
+def test_part_of_the_dictionary_cuts_as_the_whole_does():
+    import rjieba
+
+    entries = Path(find_spec("jieba").origin).with_name("dict.txt").read_text(encoding="utf-8").split()
+    words, chance = han_runs(" ".join(entries[::3])), random.Random(0)
+    # The first and last words in order, two that are out of order, and characters that start no word.
+    runs = ["一一", words[-1], "高富帅", "高姓大名", "㐀鿿"]
+    runs += ["".join(word[: chance.randint(1, 4)] for word in chance.choices(words, k=5)) for _ in range(500)]
+    assert list(map(cut_chinese, runs)) == list(map(rjieba.cut, runs))
 
 
 @pytest.mark.slow

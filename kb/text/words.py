@@ -1,9 +1,8 @@
 """Cutting normalised text into words."""
 
 import hashlib
-import io
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import Stemmer
 
 from kb.errors import InputError
 from kb.language import say
+from kb.text.jieba_words import cut_chinese, python_cutter
 from kb.text.language import HAN_RUN
 from kb.text.patterns import lazy
 
@@ -47,37 +47,14 @@ def with_latin_names(text: str) -> str:
     return text if text.isascii() else _TRANSLATED.sub(lambda name: f" {_LATIN_NAMES[name[0]]} ", text)
 
 
-def _rjieba(run: str) -> list[str]:
-    import rjieba  # loads a dictionary, which a text without Chinese does not need
-
-    return list(rjieba.cut(run))
-
-
-def _jieba(user_dict: Path | None) -> Callable[[str], list[str]]:
-    try:
-        import jieba
-    except ImportError:
-        raise InputError('tokenizer = "jieba" needs that package; run `pip install jieba`.') from None
-    cutter = jieba.Tokenizer()
-    # The dictionary is built here because jieba's own start-up logs, and trusts a cache in the shared temporary folder.
-    cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
-    cutter.initialized = True
-    if user_dict:
-        cutter.load_userdict(io.StringIO(_read_dictionary(user_dict)))
-    return lambda run: list(cutter.cut(run))
-
-
 def _read_dictionary(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
-        raise InputError(
-            say(
-                "Cannot read the user dictionary {path} ({error}); correct user_dict in kb.toml.",
-                path=path,
-                error=error,
-            )
-        ) from None
+        message = say(
+            "Cannot read the user dictionary {path} ({error}); correct user_dict in kb.toml.", path=path, error=error
+        )
+        raise InputError(message) from None
 
 
 def splitter_name(tokenizer: str, user_dict: Path | None) -> str:
@@ -96,7 +73,8 @@ class Splitter:
 
     def __init__(self, tokenizer: str = "rjieba", user_dict: Path | None = None) -> None:
         self.name = splitter_name(tokenizer, user_dict)
-        self._cut = _rjieba if tokenizer == "rjieba" else _jieba(user_dict)
+        user_words = _read_dictionary(user_dict) if user_dict else ""
+        self._cut = cut_chinese if tokenizer == "rjieba" else python_cutter(user_words)
         self._stemmer = Stemmer.Stemmer("english", maxCacheSize=0)  # Its own cache is slower than stemming afresh.
         self._stemmer_lock = threading.Lock()  # A stemmer keeps state while it works.
         self._split_run = lru_cache(_CACHED_RUNS)(self._split_run_afresh)
