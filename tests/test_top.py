@@ -115,6 +115,13 @@ def test_the_wordings_of_one_error_are_one_row_but_its_other_reasons_are_not(tmp
     assert sorted(map(ids, found)) == [[1, 2, 3], [4, 6], [5, 7], [8, 9]]
 
 
+def test_a_long_prefix_that_many_errors_share_does_not_make_them_one(tmp_path):
+    prefix = "RuntimeError: the graph loader returned a bad status while it was running the next step of the plan: "
+    causes = ["ragged input", "empty kernel", "stale cache", "missing bias", "unsorted axes", "negative stride"]
+    threads = [plain(n, cause, prefix + cause) for n, cause in enumerate(causes * 2, 1)]
+    assert sorted(map(ids, problems_of(tmp_path, threads))) == [[n, n + 6] for n in range(1, 7)]
+
+
 def test_two_lines_that_a_tool_prints_for_one_failure_are_one_row(tmp_path):
     lines = [
         "ERROR: Could not find a version that satisfies the requirement zeta",

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from math import fsum, log1p
 from typing import Self
+from zlib import crc32
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from kb.home import Home
 from kb.indexing.analysis import OWN_ANSWER, report_of
 from kb.indexing.current import Opened, Opener
 from kb.indexing.index import Index
+from kb.indexing.vectors import closest
 from kb.language import say
 from kb.problems.faq import STALE
 from kb.ranking.candidates import allowed_rows
@@ -50,7 +53,10 @@ _DIGITS = re.compile(r"\d+")
 _IDENTIFYING = (Role.CODE, Role.LIBRARY, Role.NAME, Role.REASON, Role.CARD)
 # One error is another wording of a second if they share this much of the shorter, and that has so many words.
 _SHARED, _LEAST_WORDS = 0.8, 4
-_RIVALS = 20  # errors that are looked at for each word, so that a word of thousands takes linear time
+_RARE_SHARED = 0.75  # the same share when each word counts by its rarity among the home's errors
+_ALIKE = 32  # FAISS finds so many errors that may be another wording of each
+_WORD_SLOTS = 128  # an error's vector has a 1 at the hash of each of its words, of which it has about a dozen
+_SAMPLE = 20  # so many of a problem's wordings or threads stand for all of them
 _TITLE_WORD = re.compile(r"[a-z]{3,}|[\u4e00-\u9fff]")
 # How sure kb must be that a line is an error when no title speaks of it: any line, and one in the shape of an error.
 _CERTAIN, _CERTAIN_CAUSE = 0.9, 0.8
@@ -100,24 +106,41 @@ class Signature:
         return names <= shared and not self.conflicts_with(other)
 
 
-def commonest_wordings(counts: Counter[Signature]) -> dict[Signature, Signature]:
-    """For each error, its commonest wording. Only the two commonest take others in, so likeness cannot chain."""
-    frequencies = Counter(word for each in counts for word in each.word_set)
-    by_word: dict[str, list[Signature]] = defaultdict(list)
-    wordings: dict[Signature, list[Signature]] = {}
-    for each in sorted(counts, key=lambda each: (-counts[each], -len(each.words), each.words)):
-        words = sorted((word for word in each.word_set if frequencies[word] > 1), key=lambda w: (frequencies[w], w))
-        shared = Counter(rival for word in words for rival in by_word[word][:_RIVALS])
-        for rival, count in shared.most_common(_LEAST_WORDS):
-            is_wording = count > 1 and any(map(each.is_wording_of, wordings[rival][:2]))
-            if is_wording and not any(map(each.conflicts_with, wordings[rival][:_RIVALS])):
-                wordings[rival].append(each)
-                break
-        else:
-            wordings[each] = [each]
-            for word in words:
-                by_word[word].append(each)
-    return {each: commonest for commonest, its in wordings.items() for each in its}
+def _alike(errors: Sequence[Signature], device: str) -> list[list[int]]:
+    """For each error, the places of those that share most of their words with it. FAISS compares all pairs."""
+    vectors = np.zeros((len(errors), _WORD_SLOTS), np.float32)
+    for vector, error in zip(vectors, errors, strict=True):
+        vector[[crc32(word.encode(errors="replace")) % _WORD_SLOTS for word in error.word_set]] = 1
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return list(closest(vectors, vectors, _ALIKE, device)[1].tolist())
+
+
+def _commonest_wordings(counts: Counter[Signature], device: str) -> dict[Signature, Signature]:
+    """For each error, its commonest wording. Only a problem's two commonest take others in, so none can chain."""
+    errors = sorted(counts, key=lambda each: (-counts[each], -len(each.words), each.words))
+    frequencies = Counter(word for error in errors for word in error.word_set)
+    commonest: dict[Signature, Signature] = {}
+    wordings: dict[Signature, list[Signature]] = defaultdict(list)
+
+    def rarity(words: frozenset[str]) -> float:
+        return fsum(log1p(len(errors) / frequencies[word]) for word in words)
+
+    def is_wording(error: Signature, other: Signature) -> bool:
+        """A project's errors may all start with the same long prefix, so the rare words must be shared too."""
+        ours, theirs = error.word_set, other.word_set
+        return error.is_wording_of(other) and rarity(ours & theirs) >= _RARE_SHARED * min(rarity(ours), rarity(theirs))
+
+    def joins(error: Signature, problem: list[Signature]) -> bool:
+        fits = any(is_wording(error, other) for other in problem[:2])
+        return fits and not any(map(error.conflicts_with, problem[:_SAMPLE]))
+
+    for place, alike in enumerate(_alike(errors, device) if errors else ()):
+        error = errors[place]
+        candidates = dict.fromkeys(commonest[errors[at]] for at in alike if 0 <= at < place)
+        largest_first = sorted(candidates, key=lambda other: -counts[other] - len(wordings[other]))
+        commonest[error] = next((other for other in largest_first if joins(error, wordings[other])), error)
+        wordings[commonest[error]].append(error)
+    return commonest
 
 
 def _is_wrapper(error: str) -> bool:
@@ -232,7 +255,7 @@ class Survey:
     def _problems_by_error(self) -> dict[int, Signature]:
         """The error that stands for each row's problem. A line that only says that something failed stands for none."""
         own = {row: self.signatures[row] for row in self.rows.tolist() if row in self.signatures}
-        commonest = commonest_wordings(Counter(own.values()))
+        commonest = _commonest_wordings(Counter(own.values()), self.index.device)
         rows_of: dict[Signature, list[int]] = defaultdict(list)
         for row, signature in own.items():
             rows_of[commonest[signature]].append(row)
@@ -250,7 +273,7 @@ class Survey:
 
     def _companions(self, rows: Sequence[int], commonest: dict[Signature, Signature]) -> list[Signature]:
         """The errors that most of these threads have as their second, as when a tool prints two lines."""
-        briefs = [self.briefs[row] for row in rows[:_RIVALS]]
+        briefs = [self.briefs[row] for row in rows[:_SAMPLE]]
         seconds = [Signature.of(each.errors[1], each.frames, self.is_known) for each in briefs if len(each.errors) > 1]
         counts = Counter(commonest[each] for each in seconds if each in commonest and len(each.words) >= _LEAST_WORDS)
         return [each for each, count in counts.items() if count >= RECURRING and 2 * count > len(briefs)]
