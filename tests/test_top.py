@@ -116,7 +116,7 @@ def test_the_wordings_of_one_error_are_one_row_but_its_other_reasons_are_not(tmp
 
 
 def test_a_long_prefix_that_many_errors_share_does_not_make_them_one(tmp_path):
-    prefix = "RuntimeError: the graph loader returned a bad status while it was running the next step of the plan: "
+    prefix = "RuntimeError: graph loader returned bad status while running planner step with "
     causes = ["ragged input", "empty kernel", "stale cache", "missing bias", "unsorted axes", "negative stride"]
     threads = [plain(n, cause, prefix + cause) for n, cause in enumerate(causes * 2, 1)]
     assert sorted(map(ids, problems_of(tmp_path, threads))) == [[n, n + 6] for n in range(1, 7)]

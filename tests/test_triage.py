@@ -57,11 +57,12 @@ def test_it_finds_each_kind_with_evidence_and_a_reply_that_pings_nobody(base):
     "changes",
     [
         {0: {"comments": [Comment(body="Fixed in app 2.1.", accepted=True)]}, 1: {"body": f"app 2.4\n{SHARDS}"}},
+        {0: {"comments": [Comment(body="Fixed in 2.1.", accepted=True)]}, 1: {"body": f"app 2.4\n{SHARDS}"}},
         {1: {"body": SHARDS.replace("shards", "shards: code 409")}, 0: {"body": f"{SHARDS}: code 401"}},
         {1: {"state": "closed"}},
         {1: {"body": f"The advice in #1 did nothing.\n{SHARDS}"}},
     ],
-    ids=["the asker has that version", "another code", "it is closed", "the asker has read it"],
+    ids=["the asker has that version", "the same, unnamed", "another code", "it is closed", "the asker has read it"],
 )
 def test_a_fix_is_not_offered_where_it_cannot_help(tmp_path, changes):
     threads = [replace(each, **changes.get(at, {})) for at, each in enumerate(THREADS)]

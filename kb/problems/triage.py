@@ -212,7 +212,8 @@ class Triage:
             fix = next(iter(fixes_of(self._survey, [match.row], (), 1)), None)
             if fix is None or fix.answer.thread_id == issue.thread.id:
                 continue
-            versions = ours.setup.versions, self._threads.indexed(match.row).setup.versions, fix.answer.fixed_in
+            theirs = self._threads.indexed(match.row)
+            versions = ours.setup.versions, theirs.setup.versions, fix.answer.fixed_in, match.thread.repo
             # Whoever has the version with the fix has met something else, or the same thing again.
             if should_have_fix(*versions) or (match.row in self._open and fix.answer.kind == "inferred"):
                 continue

@@ -146,7 +146,7 @@ class Views:
 
     def _hit(self, hit: Hit) -> Json:
         versions = hit.versions and say("Reported with {versions}", versions=", ".join(hit.versions))
-        part = hit.answer and opened_at_fix(hit.answer.body, hit.answer.fix_at, *IN_LIST)
+        part = opened_at_fix(hit.answer.body, hit.answer.fix_at, *IN_LIST) if hit.answer else None
         return self._heading(hit) | {
             "has_the_error": has_the_error(hit),
             "match": self._text(phrases.WORDS["example"] if is_example(hit.id) else phrases.grade_of(hit)),
