@@ -1,8 +1,7 @@
 // The project's own answers: the form that answers an error, and the list of what was written.
 
-import { drafted, keep, kept } from "./drafts.js";
 import { badge, button, byId, element, facts, markdown, note, threadLink } from "./parts.js";
-import { say } from "./reader.js";
+import { drafted, keep, kept, say } from "./reader.js";
 import { ask } from "./server.js";
 import { attempt, filled, place, show, visit } from "./view.js";
 

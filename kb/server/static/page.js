@@ -1,9 +1,8 @@
 // The frame around the views: tabs, language, theme, token, and what the home holds.
 
 import { openAnswers } from "./answers.js";
-import { kept } from "./drafts.js";
 import { byId } from "./parts.js";
-import { reader, remember, say } from "./reader.js";
+import { kept, reader, remember, say } from "./reader.js";
 import { fillSearchForm, openSearch, search } from "./search.js";
 import { ask } from "./server.js";
 import { openThread } from "./thread.js";

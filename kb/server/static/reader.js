@@ -1,4 +1,4 @@
-// What the page keeps about its reader: language, theme and token.
+// What the page keeps for its reader: language, theme, token, typed text, and where each list was left.
 
 import { LABELS } from "./labels.js";
 
@@ -29,3 +29,29 @@ export function remember(key, value) {
 export function say(label, value = "") {
   return (LABELS[reader.language] ?? LABELS.en)[label].replace("{}", () => value);
 }
+
+// What is kept by key outlasts a reload, but not the tab.
+const held = new Map();
+const unsaved = new Set(); // keys whose value the browser would not store
+
+export const kept = (key) => (held.has(key) ? held.get(key) : JSON.parse(stored("sessionStorage", `kept:${key}`)));
+
+export function keep(key, value) {
+  held.set(key, value);
+  unsaved.delete(key);
+  try {
+    sessionStorage.removeItem(`kept:${key}`); // so that no older value outlives one that is too large
+    if (value !== null) sessionStorage.setItem(`kept:${key}`, JSON.stringify(value));
+  } catch {
+    if (typeof value === "string") unsaved.add(key);
+  }
+}
+
+// Keeps what is typed into `field` until `keep(key, null)`.
+export function drafted(field, key) {
+  field.value = kept(key) ?? field.value;
+  field.addEventListener("input", () => keep(key, field.value || null));
+  return field;
+}
+
+addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());

@@ -1,10 +1,8 @@
 // The search form. A log stays in the tab's history; the address gets a short question, or else the result.
 
-import { drafted, keep, kept } from "./drafts.js";
-import { onFiles } from "./files.js";
 import { drawFound } from "./hits.js";
 import { byId } from "./parts.js";
-import { say } from "./reader.js";
+import { drafted, keep, kept, say } from "./reader.js";
 import { Failure, MAX_BYTES, ask } from "./server.js";
 import { amend, announce, attempt, moreButton, place, show, state, tab, tell, visit } from "./view.js";
 
@@ -79,4 +77,27 @@ function searchFiles([file, ...others]) {
 byId("search-form").addEventListener("submit", search);
 box.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && search());
 for (const id of ["all", "repo"]) byId(id).addEventListener("change", () => box.value.trim() && search());
-onFiles(searchFiles);
+
+// A file comes from the picker, from a drop anywhere on the page, or from a paste.
+byId("choose").addEventListener("click", () => byId("file").click());
+byId("file").addEventListener("change", ({ target }) => {
+  if (target.files.length) searchFiles([...target.files]);
+  target.value = ""; // or the same file could not be chosen twice
+});
+// Without these two, the browser would leave the page to open the file.
+document.addEventListener("dragover", (event) => {
+  if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+});
+document.addEventListener("drop", (event) => {
+  if (!event.dataTransfer.files.length) return;
+  event.preventDefault();
+  searchFiles([...event.dataTransfer.files]);
+});
+document.addEventListener("paste", (event) => {
+  const { files, types } = event.clipboardData;
+  // Office programs put a picture of the copied text beside it.
+  const isText = types.includes("text/plain") && types.includes("text/html");
+  if (!files.length || isText || event.target.closest?.(".correcting")) return;
+  event.preventDefault();
+  searchFiles([...files]);
+});

@@ -1,8 +1,7 @@
 // The view of one thread, its answer first.
 
-import { drafted, keep, kept } from "./drafts.js";
 import { badge, button, byId, drawAnswer, element, facts, link, markdown, threadFacts, threadLink } from "./parts.js";
-import { say } from "./reader.js";
+import { drafted, keep, kept, say } from "./reader.js";
 import { ask } from "./server.js";
 import { attempt, focusOn, place, show } from "./view.js";
 

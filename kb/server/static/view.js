@@ -1,8 +1,7 @@
 // The address, the view that it names, and the one request that is under way for it.
 
-import { keep, kept } from "./drafts.js";
 import { button, byId, element } from "./parts.js";
-import { say } from "./reader.js";
+import { keep, kept, say } from "./reader.js";
 import { Failure } from "./server.js";
 
 const MOST = 200; // the library's limit on the length of a list
