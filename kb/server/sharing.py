@@ -17,8 +17,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, TypeAdapter
 
-from kb.answers import answer_at
-from kb.answers.picker import IN_OPENING_POST
+from kb.answers import IN_OPENING_POST, answer_at
 from kb.errors import InputError, NotFoundError
 from kb.hits import Hits
 from kb.language import Language, in_language, say
