@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from kb.text.jieba_words import cut_chinese
 from kb.text.language import HAN
 
 FOLDER = Path(__file__).with_name("public")
@@ -82,9 +83,7 @@ def _unquoted_parts(text: str, start: int) -> Iterator[Part]:
     for stretch in _CHINESE_OR_NOT.finditer(text):
         at = start + stretch.start()
         if stretch[1]:
-            import rjieba
-
-            for word in rjieba.cut(stretch[1]):
+            for word in cut_chinese(stretch[1]):
                 yield Part("word", word, at)
                 at += len(word)
         else:
