@@ -156,3 +156,11 @@ def test_corrections_go_with_a_renamed_thread(store):
     assert store.get(THREAD.id) is None
     assert store.get("acme/coach#1").correction.comment.body == "Second."
     assert len(history(store, "acme/coach#1")) == 1
+
+
+def test_a_rename_onto_a_corrected_thread_keeps_both_answers(store):
+    fix(store, text="Moved.")
+    other = fix(store, "acme/trainer#2", text="Was there.")
+    store.rename(THREAD.id, other)
+    assert store.get(THREAD.id) is None and store.get(other.id).correction.comment.body == "Was there."
+    assert [each.comment.body for each in history(store, other.id)] == ["Moved."]

@@ -105,6 +105,8 @@ def test_a_private_release_is_read_with_the_token_which_the_file_host_never_sees
     ("reply", "message"),
     [
         (404, "no such pack"),
+        (401, "no such pack, or it is private"),
+        ((403, {"x-ratelimit-remaining": 0}), "rate limit"),
         (503, "HTTP 503"),
         ((302, {"Location": "/p?key=secret"}), "redirects"),
         ((302, {"Location": "file:///nowhere"}), "Cannot download"),
