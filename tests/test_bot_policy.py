@@ -91,6 +91,7 @@ def test_it_offers_at_most_three_fixes_and_only_if_the_first_is_likely_enough():
     assert offered([first, further, doubtful]) == [first, further]
     assert offered([first] * 5) == [first] * 3
     assert offered([fix(FIRST_ALONE - 0.01), further]) == offered([fix(FIRST_JUDGED - 0.01)], judged=True) == []
+    assert offered([fix(0.9, should_have_fix=True, version_note="in any words"), first]) == [first]
 
 
 def test_the_threshold_is_a_least_confidence(reply):
