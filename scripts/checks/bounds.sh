@@ -24,7 +24,7 @@ if [ "$install" = light ]; then
     (($#)) || set -- -m "not slow"
 fi
 uv venv -q --allow-existing --python "$python" "$env"
-uv pip install --python "$env" --resolution "$resolution" -r "$project" --extra server --extra mcp --extra jieba
+uv pip install --python "$env" --resolution "$resolution" -r "$project" --extra server --extra mcp
 # These leave what is installed as it is. kb itself is needed for its version, which the servers report.
 uv pip install -q --python "$env" --no-deps "$PWD/$(dirname "$project")"
 uv pip install -q --python "$env" pytest hypothesis pyyaml "graphql-core>=3.3"
