@@ -281,6 +281,11 @@ def test_a_wrapper_is_no_error_beside_a_cause_and_a_weak_one_alone():
     assert (alone.errors_as_written, alone.strength) == ([wrapper], Strength.WEAK)
 
 
+def test_a_warning_alone_is_searched_for_as_a_weak_error():
+    report = read_query("app.py:3: DeprecationWarning: the old reader goes soon")
+    assert (report.errors, report.strength) == (["DeprecationWarning: the old reader goes soon"], Strength.WEAK)
+
+
 def test_the_wrappers_of_a_chain_follow_its_cause_from_the_inside_out():
     errors = read_query("Error: no report\n\nCaused by:\n  0: cannot read the sheet\n  1: bad zip header").errors
     assert errors == ["bad zip header", "cannot read the sheet", "Error: no report"]

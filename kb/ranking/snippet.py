@@ -93,13 +93,12 @@ class Snippets:
 
     def _ranked(self, text: str, word_count: int) -> list[tuple[str, float]]:
         """The distinct lines that hold some of the `word_count` rarest words that the text has, the best first."""
-        folded = fold(text).lower()
-        present = islice(((word, weight) for word, weight in self._words if word in folded), word_count)
-        lines, folded_lines = text.split("\n"), folded.split("\n")
+        lines = list(dict.fromkeys(text.split("\n")))
+        folded = [fold(line).lower() for line in lines]
+        whole = "\n".join(folded)
         scores: dict[str, float] = {}
-        for word, weight in present:
-            has_word = [word in line for line in folded_lines]
-            for line in dict.fromkeys(compress(lines, has_word)):
+        for word, weight in islice(((word, weight) for word, weight in self._words if word in whole), word_count):
+            for line in compress(lines, [word in each for each in folded]):
                 scores[line] = scores.get(line, 0) + weight
         return sorted(scores.items(), key=itemgetter(1), reverse=True)
 

@@ -15,8 +15,8 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030
 _SAMPLE_LINES, _SAMPLE_LINE_BYTES = 300, 20_000
 # The characters that other encodings hardly ever form by chance when they are read as UTF-8.
 _SURELY_UTF8 = lazy("[\xc0-\xff\u0800-\ufffc\U00010000-\U0010ffff]")
-_MAX_CONTROL_SHARE = 0.01  # a crash leaves a few NULs in a log; binary data has many
-_PACKED = (b"\x1f\x8b", b"PK\3\4", b"%PDF", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_MAX_CONTROL_SHARE = 0.01  # A crash leaves a few NULs in a log; binary data has many.
+_PACKED = (b"\x1f\x8b", b"PK\3\4", b"%PDF", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # how archives and PDFs start
 # A log that was cut, or that two processes wrote at once, has a few broken characters. More mean another encoding.
 _STRAY_BYTES, _STRAY_SHARE = 3, 0.001
 

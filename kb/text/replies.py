@@ -36,8 +36,9 @@ _MAIL_HINTS = (
 _LEFT_BY_MAIL = " \t\r\n—-_"
 _FOLD_LINK = "[…](#)"  # what GitHub's page shows in place of a quoted mail
 
-LOG_SIGN_CHARS = 400  # pasted text that speaks of an error this early is a log
+_LOG_SIGN_CHARS = 400  # Pasted text that speaks of an error this early is a log.
 
+# A line that was pasted without a code block: indented, or shaped like code or a log.
 _PASTED_LINE = lazy(r"""(?x)
       (?:\ {4}|\t)\s*+(?![-*]\ |\d\.\ |(?:[A-Za-z',]+\ ){5}|[^\x00-\x7f])
     | \s*+(?: [>$%|{}] | // | \#(?:include|define|\d+\ +0x) | [\w.-]+@[\w.-]+[:\ ]\S*[$\#]  # code and prompts
@@ -59,8 +60,8 @@ def split_code(text: str) -> Iterator[tuple[bool, str]]:
     lines: list[str] = []
     for line in text.splitlines(keepends=True):
         bare = line.strip()
-        marks = bare[: len(bare) - len(bare.lstrip(bare[:1]))] if bare.startswith(("```", "~~~")) else ""
-        if not fence and marks and marks[0] not in bare[len(marks) :]:
+        marks = _fence_marks(bare)
+        if not fence and marks and marks[0] not in bare[len(marks) :]:  # More marks would make it inline code.
             yield False, "".join(lines)
             fence, lines = marks, [line]
             continue
@@ -69,6 +70,11 @@ def split_code(text: str) -> Iterator[tuple[bool, str]]:
             yield True, "".join(lines)
             fence, lines = "", []
     yield bool(fence), "".join(lines)
+
+
+def _fence_marks(line: str) -> str:
+    """The three or more backticks or tildes that start a line, or ""."""
+    return line.removesuffix(line.lstrip(line[0])) if line.startswith(("```", "~~~")) else ""
 
 
 def without_code(text: str, blank: str) -> str:
@@ -80,9 +86,12 @@ def own_words(body: str) -> str:
     """`body` without mail footers and quoted replies. Code blocks stay as they are."""
     kept = []
     for is_code, part in split_code(body):
-        part, ended = (part, False) if is_code else _without_mail(part)
-        kept.append(part if is_code else _without_quotes(part))
-        if ended:
+        if is_code:
+            kept.append(part)
+            continue
+        prose, has_ended = _without_mail(part)
+        kept.append(_without_quotes(prose))
+        if has_ended:
             break
     words = "".join(kept).rstrip()
     # The first line keeps its indent when that makes it code.
@@ -111,6 +120,7 @@ def _without_mail(prose: str) -> tuple[str, bool]:
 
 
 def _without_quotes(prose: str) -> str:
+    """The prose without the lines that quote someone else with ">"."""
     if ">" not in prose:
         return prose
     kept: list[str] = []
@@ -146,5 +156,5 @@ def speech_of(text: str) -> tuple[str, set[str]]:
             prose += (*lines[:start], *lines[end:], "")
             if marked:
                 pasted.append("\n".join(lines[start:end]))
-    starts = [each[:LOG_SIGN_CHARS].lower() for each in pasted if each.strip()]
+    starts = [each[:_LOG_SIGN_CHARS].lower() for each in pasted if each.strip()]
     return "\n".join(prose), {"<log>" if any(map(each.__contains__, _LOG_SIGNS)) else "<block>" for each in starts}

@@ -11,13 +11,13 @@ from kb.errors import InputError
 from kb.language import say
 
 MAX_IMAGE_BYTES = 20_000_000
-MAX_IMAGE_PIXELS = 25_000_000  # a 6K screen has 20 million
+MAX_IMAGE_PIXELS = 25_000_000  # A 6K screen has 20 million.
 # The engine enlarges an image until its short side is long enough, which for a thin strip takes gigabytes.
-_MIN_SIDE, _MAX_RATIO = 8, 200  # past these, a strip cannot hold a line of text
-_PADDED_RATIO = 8
+_MIN_SIDE, _MAX_RATIO = 8, 200  # Past these, a strip cannot hold a line of text.
+_PADDED_RATIO = 8  # A thinner strip is given margins.
 
 _IMAGE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*", re.DOTALL)
-_LOCK = threading.Lock()  # the engine keeps a call's settings on itself
+_LOCK = threading.Lock()  # The engine keeps a call's settings on itself.
 
 
 def is_image(data: bytes) -> bool:
@@ -31,9 +31,9 @@ def _engine() -> Any:
     return RapidOCR(
         params={
             "Global.log_level": "critical",
-            "Global.use_cls": False,  # screenshots are upright, and this step sometimes turns lines round wrongly
+            "Global.use_cls": False,  # Screenshots are upright, and this step sometimes turns lines round wrongly.
             "Global.max_side_len": 4000,
-            "Det.limit_side_len": 192,  # by default a cropped strip is enlarged to 736 pixels high, which is slow
+            "Det.limit_side_len": 192,  # By default a cropped strip is enlarged to 736 pixels high, which is slow.
         }
     )
 
@@ -99,6 +99,7 @@ def _rows(boxes: Any, texts: Any) -> list[str]:
 
 
 def read_screenshot(data: bytes, name: str) -> str:
+    """The lines of text in an image. `name` says in messages where it came from."""
     if len(data) > MAX_IMAGE_BYTES:
         raise _too_large(name)
     try:

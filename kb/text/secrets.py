@@ -21,7 +21,7 @@ _QUOTED = r"(?:b?\\?'[^'\n]{0,500}'|\\?\"[^\"\n]{0,500}\"|\{[^{}\n]{0,500}\})"
 _VALUE = rf"(?:{_QUOTED}|[^\s,;&'\"]+)"
 
 # Of each match, only the first group stays.
-PATTERNS = {
+_KINDS = {
     "private_key": r"()-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?s:.)*?(?:END [A-Z ]{0,20}PRIVATE KEY-----|\Z)",
     "in_url": r"(://)[^\s/]{1,300}(?=@)",
     "header": r"((?i:\b(?:bearer|authorization: basic|authorization: token|cookie:)) )[^\n'\"]+",
@@ -43,7 +43,7 @@ PATTERNS = {
     "card_number": r"()\b\d{4}(?:[ -]\d{4}){3}\b",
     "user_folder": r"([/\\](?:home|Users)[/\\]{1,2})[^/\\\s'\"]+",
 }
-_PATTERNS = [re.compile(pattern, re.ASCII) for pattern in PATTERNS.values()]
+_PATTERNS = [re.compile(pattern, re.ASCII) for pattern in _KINDS.values()]
 _LONG_RUN = re.compile(r"(?<![\w+])[A-Za-z0-9+]{16,}={0,2}", re.ASCII)
 _SWITCH = re.compile(r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])")
 _SECRET_VARIABLE = re.compile(r"TOKEN(?!IZER)|SECRET|PASSW|_KEY|CREDENTIAL")
@@ -51,7 +51,7 @@ _COMMON_ACCOUNTS = {"root", "user", "admin", "runner", "localhost", "ubuntu", "p
 
 
 def _own_names() -> set[str]:
-    """This machine, its user, and the secrets in its environment."""
+    """The names of this machine and its user, and the secrets in its environment."""
     names = {socket.gethostname().partition(".")[0]}
     with suppress(OSError, KeyError):
         names.add(getpass.getuser())
@@ -60,7 +60,7 @@ def _own_names() -> set[str]:
 
 
 def _unless_random(run: re.Match[str]) -> str:
-    """A generated key switches between small letters, capitals and digits far more often than a name does."""
+    """Redact a generated key, which switches between small letters, capitals and digits far more than a name does."""
     return REDACTED if not run[0].startswith("0x") and len(_SWITCH.findall(run[0])) * 3 > len(run[0]) else run[0]
 
 

@@ -20,7 +20,9 @@ _READ_CHARS = 300  # A line shows early what kind of line it is.
 
 # Folders are skipped. A word keeps its colon, since "error:" and "error" are different things.
 _WORD = lazy(
-    rf"[/\\][\w.+-]+(?=[/\\])|([A-Z]?[a-z]+(?:'t|:(?!:))?|[A-Z]+(?![a-z]):?|[{HAN}=?!;{{#`'\"]|^[^\w\s])", re.ASCII
+    rf"(?:[/\\][\w.+-]+(?=[/\\])|([A-Z]?[a-z]+(?:'t|:(?!:))?|[A-Z]+(?![a-z]):?|[{HAN}=?!;{{#`'\"]|^[^\w\s]))"
+    r"[ \d_.,:()\[\]<>*|+-]*+",  # No word starts with these, and passing over them here is quicker.
+    re.ASCII,
 )
 
 Weights = Mapping[str, float]
