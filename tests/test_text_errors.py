@@ -345,7 +345,8 @@ def test_the_fit_learns_from_our_own_logs(monkeypatch):
 
     logs = error_examples.own_data(with_hindsight=True).logs
     held_out = logs[::5]
-    weights = fit_errors.fit_weights([log for log in logs if log not in held_out], [shipped_vocabulary()])
+    vocabularies = [shipped_vocabulary()] * fit_errors.FOLDS
+    weights = fit_errors.fit_weights([log for log in logs if log not in held_out], vocabularies)
 
     def right(weights):
         reports = [read_query(log.text, Scorer(shipped_vocabulary(), weights)) for log in held_out]
