@@ -14,8 +14,7 @@ from kb.answers.conversation import CONCEIVABLE, OWN_KINDS, Turn, echo, is_bot, 
 from kb.answers.cues import FULL_ACCOUNT, REMARK
 from kb.answers.model import Model, Odds
 from kb.answers.opening_post import edited_fix, told_fix
-from kb.answers.quotation import IN_OPENING_POST as IN_OPENING_POST
-from kb.answers.quotation import Kind, in_opening_post, position_of, quote
+from kb.answers.quotation import IN_OPENING_POST, Kind, in_opening_post, position_of, quote
 from kb.arrays import logistic
 from kb.language import say
 from kb.results import Answer

@@ -17,7 +17,7 @@ from kb.results import Answer
 from kb.text.normalise import fold
 from kb.text.patterns import lazy
 from kb.text.replies import own_words
-from kb.text.report import Report, read_report
+from kb.text.report import Report, read_errors
 from kb.text.setup import Setup, read_setup
 from kb.text.words import Splitter
 from kb.threads import Thread
@@ -91,8 +91,8 @@ class Discussion:
         if not (has_paste or turn.roles["me_too"] > _MAY_REPORT_PROBLEM) or not _may_hold_error(self.said[turn]):
             return []
         body = turn.comment.body
-        report = read_report("", own_words(body[: 3 * _READ_CHARS]) if len(body) > _READ_CHARS else self.said[turn])
-        return report.errors[:3] if report.certainty >= _CERTAIN else []
+        said = own_words(body[: 3 * _READ_CHARS]) if len(body) > _READ_CHARS else self.said[turn]
+        return read_errors(said, _CERTAIN)[:3]
 
     def _new_error(self, turn: Turn | None) -> str:
         """The first error in a turn that the opening post does not have, or ""."""

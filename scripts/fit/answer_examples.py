@@ -79,6 +79,7 @@ def dealt_threads(count):
 
 
 def _thread(deal, lines, title, url):
+    """A thread with a random plot. Some have no authors, times or state, as a scraped page has none."""
     plot = [*deal.choice([[], [], [], ["request"], ["bystander"]]), *deal.choice(PLOTS).split()]
     is_bare = deal.random() < 0.3 and not any(step.strip("*!") in _OF_ASKER for step in plot)
     start = time = datetime(2024, 1, 1, tzinfo=UTC) if deal.random() < 0.5 and not is_bare else None

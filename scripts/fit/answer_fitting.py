@@ -1,4 +1,4 @@
-"""Fitting the two parts of the answer model. answers.py runs it."""
+"""Fits the two parts of the answer model, the lexicon and the network. answers.py runs it."""
 
 import zlib
 from collections import Counter, defaultdict
@@ -17,21 +17,24 @@ from kb.answers.phrases import heard
 from kb.answers.picker import best_of
 
 FOLDS = 5
+# Three projects are special: the Q&A site, the model-written threads, and those dealt from single comments.
 FORUM, WRITTEN, DEALT = "titanium", "written", "dealt"
-LETTERS = "FAESWNQMPDC"  # in the labels, for the model's ROLES
+LETTERS = "FAESWNQMPDC"  # stand for the model's ROLES in the labels
 FREEDOM = dict.fromkeys(SCORES, 4) | {"answers": 2, "accepted": 2, "settled": 0.7}  # how freely each score is fitted
 # A term must be this common. An English one must occur in several projects, so that no product's names are learned.
 MIN_COMMENTS, MIN_CHINESE_COMMENTS, MIN_PROJECTS = 10, 3, 3
 COMMON_SHARE = 0.015  # of the comments in its language: a reply repeats such a word by chance
 LEVELS = 15  # a saved weight is one of so many steps to either side, which halves the file
 HIDDEN, EPOCHS, BATCH, RATE, DECAY, DROPOUT = 32, 14, 64, 4e-3, 3e-3, 0.05
-OUTPUT_WEIGHTS = (1, 0.5, 0.5)
+OUTPUT_WEIGHTS = (1, 0.5, 0.5)  # how much each field of `Odds` counts in the loss
 OF_BEST = 0.3  # the share of the lesson that is to prefer the best answer to the other right ones
 _LAYERS = ("hidden", "hidden_bias", "output", "output_bias")
 
 
 @dataclass
 class Example:
+    """A labelled thread. Its answers are addresses of comments, the best first."""
+
     project: str
     thread: Thread
     answers: list[str]
@@ -68,6 +71,7 @@ def _is_chinese(text):
 
 
 def common_terms(examples):
+    """The words that so many comments have that a reply repeats them by chance."""
     counts, sizes = defaultdict(Counter), Counter()
     for text in (text for each in examples if each.project != DEALT for text in each.texts[1:]):
         counts[_is_chinese(text)].update(text.terms)
@@ -94,6 +98,7 @@ def bags_of(examples):
 
 
 def _lexicon(terms, rarity, slopes, bias):
+    """The arrays that `Model.score` reads, with the weights rounded to whole steps."""
     table = np.column_stack([rarity, slopes]) * rarity[:, None]
     # The few large weights are kept as they are, up to what 8 bits hold.
     steps = np.maximum(np.quantile(np.abs(table), 0.999, axis=0) / LEVELS, np.abs(table).max(axis=0) / 127) + 1e-9
@@ -101,7 +106,10 @@ def _lexicon(terms, rarity, slopes, bias):
 
 
 def fit_lexicons(examples):
-    """A lexicon without each fold and last their mean, and each example's scores by the one that has not seen it."""
+    """The lexicons, and each example's scores by the one that has not seen it.
+
+    There is one lexicon fitted without each fold, and the last is their mean.
+    """
     terms, rarity, bags = bags_of(examples)
     places = [(each, at) for each in examples for at in range(-1, len(each.comments))]
     labels, weights = np.array([_lessons(*place) for place in places], float).T
@@ -121,14 +129,32 @@ def fit_lexicons(examples):
 
 
 def _targets(example):
-    """For each comment: whether it is an answer, the confirmed one, the best one; then the weight of each output."""
+    """A row for each comment: whether it is an answer, the confirmed one and the best one, then OUTPUT_WEIGHTS."""
     best = np.array([[url] == example.answers[:1] for url in example.urls])
     weights = np.multiply(OUTPUT_WEIGHTS, (1, 1, example.confirmed_by is not None))
     return np.column_stack([example.right, best * bool(example.confirmed_by), best, np.tile(weights, (len(best), 1))])
 
 
+def _slopes(layers, inputs, targets, thread):
+    """The gradient of the loss for each layer. `thread` tells which of the batch's threads each row belongs to.
+
+    The first output competes in a softmax over its thread's comments and "none". The other two judge a comment alone.
+    """
+    to_hidden, hidden_bias, to_output, output_bias = layers
+    is_right, is_best, weights = targets[:, 0], targets[:, 2], targets[:, 3:]
+    hidden = (inputs @ to_hidden + hidden_bias).clip(min=0)
+    output = hidden @ to_output + output_bias
+    odds = np.exp(output[:, 0].clip(-20, 20))
+    of_right = odds * is_right
+    wanted = (1 - OF_BEST) * of_right / (1e-20 + np.bincount(thread, of_right))[thread] + OF_BEST * is_best
+    choice = odds / (1 + np.bincount(thread, odds))[thread] - wanted
+    error = (np.column_stack([choice, expit(output[:, 1:]) - targets[:, :2]]) * weights / BATCH).astype("f")
+    back = error @ to_output.T * (hidden > 0)
+    return [inputs.T @ back + DECAY * to_hidden, back.sum(0), hidden.T @ error + DECAY * to_output, error.sum(0)]
+
+
 def fit_network(examples, rows, seed):
-    """Adam, on a softmax over each thread's comments and "none", and on the two outputs that judge a comment alone."""
+    """The four layers, fitted with Adam. The standardising of the inputs is folded into the first two."""
     random = np.random.default_rng(seed)
     every = np.vstack(rows)
     mean, spread = every.mean(axis=0), np.maximum(every.std(axis=0), 0.4)
@@ -143,15 +169,7 @@ def fit_network(examples, rows, seed):
         inputs, target = np.vstack([rows[at] for at in batch]), np.vstack([targets[at] for at in batch])
         thread = np.repeat(np.arange(len(batch)), [len(rows[at]) for at in batch])
         inputs *= (random.random(inputs.shape, "f") > DROPOUT) / np.float32(1 - DROPOUT)
-        hidden = (inputs @ layers[0] + layers[1]).clip(min=0)
-        output = hidden @ layers[2] + layers[3]
-        odds = np.exp(output[:, 0].clip(-20, 20))
-        of_right = odds * target[:, 0]
-        wanted = (1 - OF_BEST) * of_right / (1e-20 + np.bincount(thread, of_right))[thread] + OF_BEST * target[:, 2]
-        choice = odds / (1 + np.bincount(thread, odds))[thread] - wanted
-        error = (np.column_stack([choice, expit(output[:, 1:]) - target[:, :2]]) * target[:, 3:] / BATCH).astype("f")
-        back = error @ layers[2].T * (hidden > 0)
-        slopes = [inputs.T @ back + DECAY * layers[0], back.sum(0), hidden.T @ error + DECAY * layers[2], error.sum(0)]
+        slopes = _slopes(layers, inputs, target, thread)
         for layer, slope, speed, size in zip(layers, slopes, speeds, sizes, strict=True):
             speed += 0.1 * (slope - speed)
             size += 0.01 * (slope**2 - size)
@@ -161,6 +179,7 @@ def fit_network(examples, rows, seed):
 
 
 def _calibration(examples, turns, judged):
+    """The weights that turn a pick's signs into the chance that it is right."""
     signs, right = [], []
     for each, its, said in zip(examples, turns, judged, strict=True):
         if each.project != DEALT and each.share == 1 and (best := best_of(its, said, max_doubt=0.5)):
@@ -170,7 +189,7 @@ def _calibration(examples, turns, judged):
 
 
 def fit(examples):
-    """The model, which is the mean of one for each fold, and those. Each of them has not seen its fold."""
+    """The final model, and the list of models that it is the mean of. Each of those was fitted without one fold."""
     examples = [each for each in examples if each.comments]
     (lexicons, scores), common = fit_lexicons(examples), common_terms(examples)
     # The network learns from scores of comments that the lexicon has not seen, as it will meet them in use.

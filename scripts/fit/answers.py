@@ -63,7 +63,7 @@ def is_whole(thread, row):
 
 
 def held(rows, threads):
-    """The rows whose threads we have. It says which trackers the others are of."""
+    """The rows whose threads the exports hold. It prints which trackers the others belong to."""
     kept = {url: row for url, row in rows.items() if is_whole(threads.get(url), row)}
     lacking = defaultdict(list)
     for url in rows.keys() - kept.keys():
@@ -96,6 +96,7 @@ def load(exports):
 
 
 def our_labels(examples):
+    """The real threads that a model labelled."""
     return [each for each in examples if each.project not in (WRITTEN, DEALT) and each.share == 1]
 
 
@@ -125,9 +126,8 @@ def report(heading, results):
     claims = [each.confirmed_by for each, answer in shown if answer.kind == "confirmed"]
     print(f"  confirmed, and so labelled {share([bool(each) for each in claims if each is not None])}")
     for low, high in zip(BANDS, (1.01, *BANDS), strict=False):
-        print(
-            f"  confidence from {low}: {share([is_right(*each) for each in shown if low <= each[1].confidence < high])}"
-        )
+        right = [is_right(example, answer) for example, answer in shown if low <= answer.confidence < high]
+        print(f"  confidence from {low}: {share(right)}")
 
 
 def report_left_out(fitted, scored):
