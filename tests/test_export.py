@@ -16,7 +16,7 @@ from kb.sources.export import write_jsonl, write_parquet
 from kb.sources.imports import import_paths
 from kb.sources.items import Options
 from kb.sources.json_values import json_values
-from kb.sources.shapes.records import read_records
+from kb.sources.shapes.records import Records
 from kb.store import Store
 from kb.threads import Correction
 
@@ -108,7 +108,7 @@ def test_any_text_survives_json_lines(threads):
     file = io.BytesIO()
     write_jsonl(threads, file)
     assert file.getvalue().count(b"\n") == len(threads)
-    read = read_records(lambda: json_values(iter([file.getvalue().decode()])), Options())
+    read = Records(lambda: json_values(iter([file.getvalue().decode()])), Options())
     assert [each.thread for each in read] == threads
 
 

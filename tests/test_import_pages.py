@@ -197,3 +197,10 @@ def test_any_text_keeps_its_last_words(parts):
     assert "the last words of it" in [found.title, *(post.author for post in found.posts)] or any(
         "the last words of it" in post.body for post in found.posts
     )
+
+
+def test_front_matter_of_settings_leaves_the_title_and_pasted_yaml_stays(store):
+    load(store, "post.md", "---\nlayout: post\n---\n\n# Spindle jams\n\nIt stops.\n")
+    load(store, "paste.txt", "---\nerror: the spindle jams\n---\n# Source: loom.yaml\n")
+    assert (store.get("post.md").title, store.get("post.md").body) == ("Spindle jams", "It stops.")
+    assert "error: the spindle jams" in store.get("paste.txt").body

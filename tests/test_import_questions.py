@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kb.errors import InputError
 from kb.sources.items import Options, Skip
-from kb.sources.shapes.records import read_records
+from kb.sources.shapes.records import Records
 from kb.threads import Thread
 
 PAIRS = [
@@ -103,6 +103,7 @@ FILES = {
     "frame.json": {"question": {"0": Q1, "1": Q2}, "answer": {"0": A1, "1": A2}},
     "columns.json": {"question": [Q1, Q2], "answer": [A1, A2]},
     "split.json": {"columns": ["question", "answer"], "index": [0, 1], "data": PAIRS},
+    "cut-character.yml": table("# \udce6\n", "- question: {q}\n  answer: {a}").encode(errors="surrogateescape"),
     "pairs.yml": table("faq:\n", "  - question: {q}\n    answer: |\n      {a}"),
 }
 
@@ -137,6 +138,11 @@ def test_front_matter_may_be_toml_or_json(base, tmp_path, front):
 def test_a_question_in_front_matter_is_answered_by_the_page(store):
     load(store, "7.md", f"---\nid: 7\nquestion: 'Loom: why won''t it start?'\n---\n\n{A1}\n")
     assert answered(store) == [("Loom: why won't it start?", A1)]
+
+
+def test_an_entry_may_end_with_its_front_matter(store):
+    load(store, "7.md", f"---\nquestion: {Q1}\nanswer: {A1}\n---")
+    assert answered(store) == [(Q1, A1)]
 
 
 def test_a_chats_answer_is_not_its_greeting_or_a_question_back(store):
@@ -260,5 +266,5 @@ VALUES = st.recursive(
 
 @given(VALUES)
 def test_any_record_is_read_or_skipped(value):
-    found = read_records(lambda: [(1, json.loads(json.dumps(value)))], Options())
+    found = Records(lambda: [(1, json.loads(json.dumps(value)))], Options())
     assert all(isinstance(item, Thread | Skip) for item in found)

@@ -13,7 +13,7 @@ from kb import Thread
 from kb.errors import InputError
 from kb.sources.imports import import_paths
 from kb.sources.items import Options
-from kb.sources.shapes.records import read_records
+from kb.sources.shapes.records import Records
 from kb.sources.shapes.rest import comment_from_rest, thread_from_rest
 
 
@@ -255,7 +255,7 @@ JUNK = st.recursive(
     st.dictionaries(KEYS, JUNK, max_size=4),
 )
 def test_any_value_in_any_field_gives_a_sound_thread_or_a_skip(shape, junk):
-    for item in read_records(lambda: [(1, shape | junk)], Options()):
+    for item in Records(lambda: [(1, shape | junk)], Options()):
         if isinstance(item, Thread):
             assert Thread.from_dict(item.to_dict()) == item
             assert not isinstance(item.number, int) or abs(item.number) < 2**63

@@ -17,7 +17,7 @@ from kb.sources.shapes.advice import advice_for
 from kb.sources.shapes.columns import describes_threads, is_question_file, match_columns, parts_of, texts_in
 from kb.sources.shapes.other_trackers import reader_of
 from kb.sources.shapes.questions import has_turns
-from kb.sources.shapes.records import read_records
+from kb.sources.shapes.records import Records
 from kb.sources.shapes.values import bare, count, is_question, is_sentence, is_words
 from kb.sources.streams import BYTE_ORDER_MARK, FileError, mended, open_bytes, undecodable
 
@@ -307,7 +307,7 @@ def read_table(path: Path, encoding: str, header: Header, options: Options, *, i
         records = _records(path, encoding, header, columns)
         return _join_wordings(records, columns["body"]) if is_question_file(columns) and "body" in columns else records
 
-    yield from read_records(rows, options, is_table=True, is_faq=is_faq)
+    yield from Records(rows, options, is_table=True, is_faq=is_faq)
     is_obvious = header.is_missing and any(is_question(cell) for row in header.below for cell in row)
     if guessed and not is_obvious:
         warning = say(

@@ -4,7 +4,7 @@ import json
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain
@@ -16,7 +16,7 @@ from kb.language import say
 from kb.sources.csv_rows import Header, find_header, read_table
 from kb.sources.items import Item, Options, Rows, Skip
 from kb.sources.json_values import json_values
-from kb.sources.shapes.records import read_records
+from kb.sources.shapes.records import Records
 from kb.sources.shapes.values import is_question
 from kb.sources.streams import (
     BYTE_ORDER_MARK,
@@ -225,19 +225,19 @@ def _is_table(header: Header, suffix: str, head: str) -> bool:
     return has_pairs and opens_with_them and 2 * sum(is_question(row[0]) for row in header.below) >= len(header.below)
 
 
-def _read_text(path: Path, encoding: str, options: Options) -> Iterator[Item]:
+def _read_text(path: Path, encoding: str, options: Options) -> Iterable[Item]:
     head, suffix = _head(path, encoding), _suffix(path)
     if not head.strip() and len(head) < CHUNK_BYTES:
         raise FileError(say("is empty; export or copy it again."))
     is_faq = bool(_FAQ_FILE_NAME.search(path.name))
     if _is_json(head, suffix) and "\0" not in head[:4]:
-        return read_records(lambda: json_values(text_chunks(path, encoding)), options, is_faq=is_faq)
+        return Records(lambda: json_values(text_chunks(path, encoding)), options, is_faq=is_faq)
     if mended(head) is None or head.count("\0") > max(1, _MAX_NUL_SHARE * len(head)):
         raise undecodable(encoding)
     if suffix in (".yml", ".yaml"):
-        return read_records(partial(_yaml_rows, path, encoding), options, is_faq=is_faq)
+        return Records(partial(_yaml_rows, path, encoding), options, is_faq=is_faq)
     if suffix == ".xml" and _XML_DUMP.match(head):
-        return read_records(partial(_xml_rows, path), options)
+        return Records(partial(_xml_rows, path), options)
     is_html = bool(_OPENS_HTML.match(head)) or suffix in (".html", ".htm")
     if not is_html and _is_table(header := find_header(head, options.columns), suffix, head):
         return read_table(path, encoding, header, options, is_faq=is_faq)
@@ -245,23 +245,23 @@ def _read_text(path: Path, encoding: str, options: Options) -> Iterator[Item]:
         raise FileError(say("is not JSON, CSV or Parquet with issues in it; if it is a page, give it the ending .txt."))
     from kb.sources.pages.page import read_page
 
-    return iter([read_page(path, encoding, is_html=is_html)])
+    return [read_page(path, encoding, is_html=is_html)]
 
 
-def read_source(source: Path | str, options: Options) -> Iterator[Item]:
+def read_source(source: Path | str, options: Options) -> Iterable[Item]:
     """What a file, a saved dataset or a hub dataset holds. Raises FileError or OSError, at once or midway."""
     if isinstance(source, str):
-        return read_records(partial(_hub_rows, source), options)
+        return Records(partial(_hub_rows, source), options)
     if source.is_dir():
-        return read_records(partial(_saved_rows, source), options)
+        return Records(partial(_saved_rows, source), options)
     if not source.is_file():
         raise FileError(say("is a pipe, a device or a broken link; save its content to a file first."))
     with source.open("rb") as file:
         magic = file.read(16)
     if magic.startswith(b"PAR1"):
-        return read_records(partial(_parquet_rows, source), options)
+        return Records(partial(_parquet_rows, source), options)
     if magic.startswith(b"SQLite format 3"):
-        return read_records(partial(_sqlite_rows, source), options)
+        return Records(partial(_sqlite_rows, source), options)
     for start, advice in _ADVICE_BY_MAGIC.items():
         if magic.startswith(start):
             raise FileError(advice)

@@ -20,7 +20,7 @@ from kb.printable import printable
 from kb.results import ImportReport, Progress
 from kb.sources import items
 from kb.sources.identity import ROUNDS, Named, PageNames, RowNames, place_of
-from kb.sources.items import Detail, Item, LooseComment, Options, Page, PullRequest, Skip, Tracked, note_skip, placed
+from kb.sources.items import Detail, Item, LooseComment, Options, Page, Skip, Tracked, note_skip, placed
 from kb.sources.loose_comments import BATCH_CHARS, POST_OVERHEAD_CHARS, LooseComments, ref_of
 from kb.store import Store
 from kb.store.identity import answer_of, digest, has_address
@@ -108,8 +108,6 @@ class Intake:
         if isinstance(item, Skip):
             place = f"{source}:{item.line}" if item.line else source
             note_skip(self.report, item.reason, item.problem and placed(place, item.problem))
-        elif isinstance(item, PullRequest):
-            note_skip(self.report, items.PULL_REQUEST)
             for name in item.names:
                 self._comments.leave_out(name, is_pull=True)
         elif isinstance(item, LooseComment | Detail):

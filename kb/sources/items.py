@@ -76,22 +76,16 @@ class Detail:
 
 
 @dataclass(frozen=True)
-class PullRequest:
-    """A pull request is skipped. Its id and number are remembered, so that its comments can be skipped too."""
-
-    names: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Skip:
     """Something that was left out. It has a `problem` if the input is at fault. Without a `reason` it is a warning."""
 
     reason: str | None
     problem: str | None = None
     line: int | None = None
+    names: Sequence[str] = ()  # a pull request's id and number, by which its comments are skipped too
 
 
-Item = Thread | Tracked | Page | LooseComment | Detail | PullRequest | Skip
+Item = Thread | Tracked | Page | LooseComment | Detail | Skip
 # The records of a file, each with its line or row number. A `Skip` stands in the place of a broken one.
 Rows = Iterable[tuple[int, Any]]
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, takewhile
@@ -17,7 +17,7 @@ from kb.language import say
 from kb.sources.pages.plain import ROLES, Conversation, clean_title, read_plain, time_or_none
 from kb.sources.shapes.html_text import markdown_of, parsed
 from kb.sources.shapes.rest import comment_from_rest, comment_to_rest
-from kb.sources.shapes.values import objects
+from kb.sources.shapes.values import Record, objects
 from kb.sources.streams import FileError
 from kb.threads import Comment
 
@@ -94,20 +94,21 @@ def _marked_posts(soup: BeautifulSoup) -> list[Comment]:
     return [_post(body, frame) for body, frame in zip(bodies, frames, strict=True)]
 
 
-def _nested(value: Any) -> Iterator[Mapping[str, Any]]:
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict):
-            yield value
-        waiting += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+def _objects_in(value: Any) -> Iterator[Record]:
+    """Every object in a JSON value, at any depth."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for inner in reversed(value):
+            yield from _objects_in(inner)
 
 
 def _embedded(soup: BeautifulSoup) -> Conversation | None:
     """GitHub's newer pages carry the issue as JSON, and draw most of it only in a browser."""
     for script in soup.find_all("script", type="application/json"):
         with suppress(ValueError, RecursionError, InputError):
-            for issue in _nested(json.loads(script.get_text())):
+            for issue in _objects_in(json.loads(script.get_text())):
                 if isinstance(issue.get("title"), str) and "body" in issue and "frontTimelineItems" in issue:
                     events = objects(issue["frontTimelineItems"]) + objects(issue.get("backTimelineItems"))
                     said = [issue, *(event for event in events if event.get("__typename") == "IssueComment")]

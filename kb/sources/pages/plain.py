@@ -343,10 +343,15 @@ def _read_fact(line: str, facts: dict[str, str]) -> bool:
 def _front_matter(lines: Sequence[str], start: int) -> _Heading:
     rules = [place for place, line in enumerate(lines[: start + _MAX_FRONT_MATTER_LINES]) if line.rstrip() == "---"]
     facts: dict[str, str] = {}
-    if len(rules) > 1 and rules[0] == start:
-        for line in lines[start + 1 : rules[1]]:
-            _read_fact(line, facts)
-    return _Heading(facts.pop("title", ""), facts, rules[1] + 1) if facts else _Heading(end=start)
+    if len(rules) < 2 or rules[0] != start:
+        return _Heading(end=start)
+    matter, end = lines[start + 1 : rules[1]], rules[1] + 1
+    for line in matter:
+        _read_fact(line, facts)
+    # Without a known fact it may be pasted YAML, unless it only holds settings such as "draft: true" above a title.
+    is_above_title = "".join(lines[end : end + 3]).startswith("# ")
+    is_settings = is_above_title and all(re.fullmatch(r"[\w-]+: *\S*", line) for line in matter)
+    return _Heading(facts.pop("title", ""), facts, end) if facts or is_settings else _Heading(end=start)
 
 
 def _is_title(line: str, below: Sequence[str], is_alone: bool) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from kb.ids import host_of
 from kb.sources import items
-from kb.sources.items import Detail, Item, LooseComment, Options, PullRequest, Skip, Tracked
+from kb.sources.items import Detail, Item, LooseComment, Options, Skip, Tracked
 from kb.sources.shapes import discourse
 from kb.sources.shapes.rest import comment_from_rest, thread_from_row, to_rest
 from kb.sources.shapes.values import Record, count, first, is_true, listed, objects, part, reason_of, state_of, text
@@ -99,7 +99,7 @@ def _gitlab_note(note: Record, _: Options) -> Iterator[Item]:
 
 def _gitlab_issue(issue: Record, options: Options) -> Iterator[Item]:
     if "source_branch" in issue:
-        yield PullRequest(())
+        yield Skip(items.PULL_REQUEST)
         return
     fields = to_rest(issue, _GITLAB_ISSUE)
     labels = listed(fields["labels"]) or [link.get("label") for link in objects(issue.get("label_links"))]

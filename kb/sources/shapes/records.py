@@ -1,9 +1,11 @@
 """Recognising the shape of each record of a dump, and turning it into a thread or a comment."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from kb.errors import InputError
@@ -11,7 +13,7 @@ from kb.ids import id_from_url
 from kb.language import say
 from kb.sources import items
 from kb.sources.export import is_exported, thread_from_export
-from kb.sources.items import Detail, Item, LooseComment, Options, PullRequest, Rows, Skip, Tracked
+from kb.sources.items import Detail, Item, LooseComment, Options, Rows, Skip, Tracked
 from kb.sources.json_values import BESIDE_KEYS, LIST_KEYS
 from kb.sources.shapes.advice import Unread, why_unknown
 from kb.sources.shapes.columns import (
@@ -126,7 +128,7 @@ def _pull_request(record: Record) -> Item:
     if _parent_of(record) or (record.get("pull_request_url") and not record.get("title")):
         return Skip(items.PULL_COMMENT)
     names = (id_from_url(text(first(record, "html_url", "url")) or ""), text(record.get("number")))
-    return PullRequest(tuple(filter(None, names)))
+    return Skip(items.PULL_REQUEST, names=list(filter(None, names)))
 
 
 def _from_stack(record: Record) -> dict[str, Any]:
@@ -185,15 +187,20 @@ def _is_rest(record: Record) -> bool:
     return "title" in record and "description" not in record and has_own_names
 
 
-class _Reader:
-    """Reads the records of one file."""
+class Records:
+    """The items that one file's records stand for."""
 
-    def __init__(self, rows: Callable[[], Rows], options: Options, is_table: bool, is_faq: bool) -> None:
+    def __init__(
+        self, rows: Callable[[], Rows], options: Options, *, is_table: bool = False, is_faq: bool = False
+    ) -> None:
+        """Each call of `rows` starts from the file's beginning. `is_faq` is for a file whose name says FAQ.
+
+        A table is read by its column names alone, because its values are all text.
+        """
         self._is_faq = is_faq
         self._is_table = is_table
         self._rows = rows
         self._options = options
-        self._orders: dict[str, set[bool]] | None = None  # by column, whether its dates showed the day to come first
         self._warned: set[str] = set()
         self._warnings: list[str] = []
         self._unread = Unread()
@@ -319,30 +326,20 @@ class _Reader:
             try:
                 return read_time(value)
             except AmbiguousDateError:
-                return read_time(value, self._day_first(column))
+                proven = self._day_orders.get(column) or set().union(*self._day_orders.values())
+                return read_time(value, next(iter(proven)) if len(proven) == 1 else None)
         except InputError as error:
             warning = say("Dates like this one in column {column!r} were left out: {error}", column=column, error=error)
             self._warn(column, warning)
             return None
 
-    def _day_first(self, column: str) -> bool | None:
-        """Whether the day comes first, as the column's other dates prove, or else those of the whole table."""
-        if self._orders is None:
-            self._orders = {}
-            for _, row in self._rows():
-                names = match_columns(row, self._options.columns) if isinstance(row, Mapping) else {}
-                for name in (name for field, name in names.items() if field.endswith("_at")):
-                    if (order := shows_day_first(str(row[name]))) is not None:
-                        self._orders.setdefault(name, set()).add(order)
-        proven = self._orders.get(column) or set().union(*self._orders.values())
-        return next(iter(proven)) if len(proven) == 1 else None
-
-
-def read_records(
-    rows: Callable[[], Rows], options: Options, *, is_table: bool = False, is_faq: bool = False
-) -> Iterator[Item]:
-    """The items in a file's records. Each call of `rows` starts from the file's beginning.
-
-    A table is read by its column names alone, because its values are all text. `is_faq` is for a file named as a FAQ.
-    """
-    return iter(_Reader(rows, options, is_table, is_faq))
+    @cached_property
+    def _day_orders(self) -> dict[str, set[bool]]:
+        """For each column, whether its dates prove the day to come first. This reads the file a second time."""
+        orders = defaultdict(set)
+        for _, row in self._rows():
+            columns = match_columns(row, self._options.columns) if isinstance(row, Mapping) else {}
+            for field, name in columns.items():
+                if field.endswith("_at") and (order := shows_day_first(str(row[name]))) is not None:
+                    orders[name].add(order)
+        return orders

@@ -72,79 +72,6 @@ _SPELLINGS = (
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 
 
-class AmbiguousDateError(InputError):
-    """A date such as 01/02/2024."""
-
-
-def shows_day_first(value: str) -> bool | None:
-    """Whether a date such as 31/01/2024 proves the day, or the month, to stand first."""
-    found = _DAY_AND_MONTH.search(value[:_MAX_DATE_CHARS])
-    if not found or (int(found[1]) > 12) == (int(found[3]) > 12):
-        return None
-    return int(found[1]) > 12
-
-
-def read_time(value: Any, day_first: bool | None = None) -> datetime | None:
-    """A UTC time. `day_first` settles a date that can be read both ways."""
-    if value is None or isinstance(value, date):
-        time = to_time(value)
-    elif isinstance(value, str | int | float):
-        time = _from_text(str(value).strip(), day_first)
-    else:
-        raise InputError(say("A {kind} stands where a date belongs.", kind=type(value).__name__))
-    return None if time is None or time.year == 1 else time  # Go programs write "never" as the year 1
-
-
-def _from_text(value: str, day_first: bool | None) -> datetime | None:
-    if value.lower() in ("", "-", "0", "nan", "nat", "null", "none", "n/a"):
-        return None
-    if len(value) <= _MAX_DATE_CHARS:
-        with suppress(ValueError, ArithmeticError):
-            if _NUMBER.fullmatch(value) and not (len(value) in (8, 14) and value.startswith(("19", "20"))):
-                return _from_number(float(value.replace(",", ".")))
-            if value[4:5] == "-":
-                with suppress(InputError):
-                    return to_time(value)
-            return _from_words(value, day_first)
-    raise InputError(say("{value!r} is not a date; write it as 2024-05-31 08:00.", value=value[:40]))
-
-
-def _from_number(number: float) -> datetime:
-    if _SPREADSHEET_DAYS[0] < number < _SPREADSHEET_DAYS[1]:
-        return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
-    while number >= _UNIX_SECONDS[1]:
-        number /= 1000
-    if number < _UNIX_SECONDS[0]:
-        raise ValueError(number)
-    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=number)
-
-
-def _zone(name: str | None, offset: int | None) -> int:
-    return _ZONE_HOURS.get(name or "", 0) * 3600 if offset is None else offset
-
-
-def _from_words(value: str, day_first: bool | None) -> datetime | None:
-    from dateutil.parser import parse
-
-    spelled = unicodedata.normalize("NFKC", value)
-    for pattern, replacement in _SPELLINGS:
-        spelled = re.sub(pattern, replacement, spelled)
-    found = _DAY_AND_MONTH.search(spelled)
-    if found and day_first is None:
-        day_first = found[2] == "."  # No country writes the month first with dots.
-        if not day_first and int(found[1]) != int(found[3]) and max(int(found[1]), int(found[3])) <= 12:
-            message = say("{value!r} may have the day or the month first; write dates as 2024-05-31.", value=value)
-            raise AmbiguousDateError(message)
-    # dateutil fills what is missing from a default, so two defaults expose a date that is incomplete.
-    one, other = (
-        parse(spelled, default=default, dayfirst=bool(found and day_first), tzinfos=_zone)
-        for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
-    )
-    if one != other:
-        raise ValueError(value)
-    return to_time(one)
-
-
 def plain(word: str) -> str:
     """A column's name or a status without its case, width, spaces and punctuation."""
     return re.sub(r"[^\w#]|_", "", unicodedata.normalize("NFKC", word).casefold())
@@ -284,3 +211,77 @@ def is_status(cell: str) -> bool:
             ends.add(end)
     is_made_of_parts = len(word) in ends and any(each in word for each in _STATUS_WORDS)
     return is_made_of_parts or word in WORDS["cells"]["empty"] or not cell.strip("-–—/?？. \n\t")
+
+
+class AmbiguousDateError(InputError):
+    """A date such as 01/02/2024."""
+
+
+def shows_day_first(value: str) -> bool | None:
+    """Whether a date such as 31/01/2024 proves the day, or the month, to stand first."""
+    found = _DAY_AND_MONTH.search(value[:_MAX_DATE_CHARS])
+    if not found or (int(found[1]) > 12) == (int(found[3]) > 12):
+        return None
+    return int(found[1]) > 12
+
+
+def read_time(value: Any, day_first: bool | None = None) -> datetime | None:
+    """A UTC time. `day_first` settles a date that can be read both ways."""
+    if value is None or isinstance(value, date):
+        time = to_time(value)
+    elif isinstance(value, str | int | float):
+        time = _from_text(str(value).strip(), day_first)
+    else:
+        raise InputError(say("A {kind} stands where a date belongs.", kind=type(value).__name__))
+    return None if time is None or time.year == 1 else time  # Go programs write "never" as the year 1.
+
+
+def _from_text(value: str, day_first: bool | None) -> datetime | None:
+    if value.lower() in ("", "-", "0", "nan", "nat", "null", "none", "n/a"):
+        return None
+    if len(value) <= _MAX_DATE_CHARS:
+        with suppress(ValueError, ArithmeticError):
+            is_compact_date = len(value) in (8, 14) and value.startswith(("19", "20"))  # as in 20240531
+            if _NUMBER.fullmatch(value) and not is_compact_date:
+                return _from_number(float(value.replace(",", ".")))
+            if value[4:5] == "-":  # ISO 8601 is by far the commonest, and is quick to read without dateutil.
+                with suppress(InputError):
+                    return to_time(value)
+            return _from_words(value, day_first)
+    raise InputError(say("{value!r} is not a date; write it as 2024-05-31 08:00.", value=value[:40]))
+
+
+def _from_number(number: float) -> datetime:
+    if _SPREADSHEET_DAYS[0] < number < _SPREADSHEET_DAYS[1]:
+        return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
+    while number >= _UNIX_SECONDS[1]:
+        number /= 1000
+    if number < _UNIX_SECONDS[0]:
+        raise ValueError(number)
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=number)
+
+
+def _zone(name: str | None, offset: int | None) -> int:
+    return _ZONE_HOURS.get(name or "", 0) * 3600 if offset is None else offset
+
+
+def _from_words(value: str, day_first: bool | None) -> datetime | None:
+    from dateutil.parser import parse
+
+    spelled = unicodedata.normalize("NFKC", value)
+    for pattern, replacement in _SPELLINGS:
+        spelled = re.sub(pattern, replacement, spelled)
+    found = _DAY_AND_MONTH.search(spelled)
+    if found and day_first is None:
+        day_first = found[2] == "."  # No country writes the month first with dots.
+        if not day_first and int(found[1]) != int(found[3]) and max(int(found[1]), int(found[3])) <= 12:
+            message = say("{value!r} may have the day or the month first; write dates as 2024-05-31.", value=value)
+            raise AmbiguousDateError(message)
+    # dateutil fills what is missing from a default, so two defaults expose a date that is incomplete.
+    one, other = (
+        parse(spelled, default=default, dayfirst=bool(found and day_first), tzinfos=_zone)
+        for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+    )
+    if one != other:
+        raise ValueError(value)
+    return to_time(one)
