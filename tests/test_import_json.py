@@ -94,6 +94,12 @@ def test_all_bad_rows_are_counted_but_only_the_first_are_listed(store):
     assert (report.skipped["broken row"], len(report.problems)) == (500, MAX_PROBLEMS)
 
 
+@pytest.mark.parametrize("frame", ["```json\n{}\n```\n", "// saved in March\n{}"])
+def test_json_may_stand_in_a_fence_or_below_a_comment(store, frame):
+    report = load(store, "dump.json", frame.format(json.dumps([issue(1), issue(2)], indent=1)))
+    assert (report.added, report.skipped) == (2, {})
+
+
 def test_a_record_past_the_limit_is_skipped(store, monkeypatch):
     monkeypatch.setattr(scanner, "MAX_RECORD_BYTES", 100_000)
     report = load(store, "dump.jsonl", lines(issue(1), issue(2, body="x" * 500_000), issue(3)))

@@ -152,7 +152,7 @@ def test_a_chats_answer_is_not_its_greeting_or_a_question_back(store):
 
 
 def test_a_product_stays_with_its_question_and_other_columns_are_named(store):
-    report = load(store, "t.csv", f"Product,Region,Question,Answer\nLoom,North,{Q1},Oil it\nWheel,South,{Q1},Pedal\n")
+    report = load(store, "t.csv", f"Product,Region,Question,Answer\n Loom ,North,{Q1},Oil it\nWheel,South,{Q1},Pedal\n")
     assert sorted((t.labels, t.body) for t in store.threads()) == [
         (("Loom",), "Product: Loom"),
         (("Wheel",), "Product: Wheel"),

@@ -211,7 +211,8 @@ def _is_json(head: str, suffix: str) -> bool:
     if (opens or _SECOND_LINE_JSON.match(head)) and _THREAD_KEY.search(head):
         is_mostly_objects = 2 * head.count("\n{") >= head.count("\n")
         return not may_be_page or is_mostly_objects or len(head) >= CHUNK_BYTES
-    return suffix in _JSON_SUFFIXES and '"' in head and ("\n{" in head or head.lstrip().startswith(("{", "[")))
+    has_opening = "\n{" in head or head.lstrip().startswith(("{", "[", "```", "//"))
+    return suffix in _JSON_SUFFIXES and '"' in head and has_opening
 
 
 def _is_table(header: Header, suffix: str, head: str) -> bool:

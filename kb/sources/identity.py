@@ -79,10 +79,10 @@ class RowNames:
             return Named(row, False)
         if found < needed:
             return None
-        # A copy of the user's own thread does not make it someone else's to edit.
-        is_foreign = (
-            self._store.record(ORIGINS, held.id) != source if is_copied else self._change_origin(held.id, source)
-        )
+        if is_copied:  # A copy of the user's own thread does not make it someone else's to edit.
+            is_foreign = self._store.record(ORIGINS, held.id) != source
+        else:
+            is_foreign = self._change_origin(held.id, source)
         number = held.number if found is Likeness.RENUMBERED else row.number
         if row.repo and not held.repo and held.number is not None and self._store.key_of(row.id) is None:
             # The row is being imported again, this time with --repo.

@@ -21,7 +21,8 @@ BESIDE_KEYS = ("comments", "replies", "notes", "answers", "discussions")  # of l
 
 _LOOKAHEAD = 2048  # This is enough for the opening of an envelope, and for any line's indent.
 _LONGEST_TOKEN = 12  # An error this near the buffer's end may only be a token that is cut in two.
-_BETWEEN = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+# What may stand between records. JSON that was copied from a chat or a manual brings backticks and comments along.
+_BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a\x1e]|```\w*|//[^\n]{0,1000}\n)*+")
 # An envelope is an object that only wraps the records: {"total": 2, "items": [
 _ENVELOPE = re.compile(
     r'\{\s*+(?:"(?!title"|body")[\w$@-]++"\s*+:\s*+(?:"[^"\\\n]*+"|[\w.+-]++)\s*+,\s*+)*+'
@@ -69,7 +70,7 @@ class _Scanner:
         self._at = to
 
     def peek(self) -> str:
-        """Pass white space and commas, and return the next character, or "" at the end."""
+        """Pass what stands between records, and return the next character, or "" at the end."""
         self.indent = None
         while True:
             self._fill(_LOOKAHEAD)

@@ -32,13 +32,8 @@ from kb.sources.shapes.values import (
 )
 
 FIELDS = tuple(WORDS["columns"])
-_TEXT_FIELDS = (
-    "title",
-    "body",
-    "answer",
-    "comments",
-    "labels",
-)  # --map can join several columns for these: "Steps+Log".
+# For these fields, --map can join several columns: "Steps+Log".
+_TEXT_FIELDS = ("title", "body", "answer", "comments", "labels")
 _PAIR = WORDS["pair"]
 # Longer names for a question and its answer, such as "question_text", "outputs.answer" and "机器人回复内容".
 _ASKED_LOOSELY = re.compile(
@@ -333,7 +328,7 @@ def _question(cells: Mapping[str, Any], row: Record) -> dict[str, str]:
     if len(title) > MAX_TITLE_CHARS:
         title, rest = title[: MAX_TITLE_CHARS - 1] + "…", asked
     named = {name: texts_in(cell) for name, cell in row.items() if _PRODUCT.fullmatch(bare(name))}
-    products = [f"{name}: {', '.join(said)}" for name, said in named.items() if said]
+    products = [f"{name}: {', '.join(map(str.strip, said))}" for name, said in named.items() if said]
     return {"title": title, "body": "\n\n".join(filter(None, (rest.strip(), details, *products)))}
 
 

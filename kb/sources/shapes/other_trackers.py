@@ -191,9 +191,9 @@ def _stack_row(row: Record, options: Options) -> Iterator[Item]:
     kind = count(row["PostTypeId"])
     if kind == _STACK_QUESTION:
         return _stack_question(row, options)
-    return (
-        _stack_answer(row, options) if kind == _STACK_ANSWER else iter([Skip(items.NOTICE)])
-    )  # The others describe tags.
+    if kind == _STACK_ANSWER:
+        return _stack_answer(row, options)
+    return iter([Skip(items.NOTICE)])  # The other posts describe tags.
 
 
 def _stack_link(link: Record, _: Options) -> Iterator[Item]:

@@ -28,6 +28,8 @@ from kb.sources.shapes.columns import (
 from kb.sources.shapes.other_trackers import reader_of
 from kb.sources.shapes.questions import join_turns, questions_in
 from kb.sources.shapes.rest import (
+    COMMENT_LISTS,
+    EVENT_LISTS,
     comment_from_rest,
     comment_to_rest,
     has_graphql_names,
@@ -53,33 +55,14 @@ from kb.sources.shapes.values import (
 
 # Milestones, releases, labels, repositories and JSON schemas also have a title or a description.
 _NOT_A_THREAD = ("open_issues", "closed_issues", "tag_name", "color", "stargazers_count", "$schema")
-_GITHUB_TEXTS = {
-    "title",
-    "body",
-    "labels",
-    "comments",
-    "comment_data",
-    "comments_data",
-    "timeline_data",
-    "event_data",
-    *KEPT,
-}
+# The fields whose text is read from a record in GitHub's own names.
+_GITHUB_TEXTS = {"title", "body", "labels", *COMMENT_LISTS, *EVENT_LISTS, *KEPT}
 # Only the articles of a help centre have these fields.
 _OF_AN_ARTICLE = ("section_id", "kb_category", "kb_knowledge_base", "folder_id", "article_id")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 _MAX_ENVELOPES = 6  # a GraphQL response has five around each issue
-_ENVELOPE_KEYS = (
-    *LIST_KEYS,
-    "repository",
-    "search",
-    "edges",
-    "node",
-    "row",
-    "topic_list",
-    "post_stream",
-    "posts",
-    "notes",
-)
+_GRAPHQL_KEYS = ("repository", "search", "edges", "node")
+_ENVELOPE_KEYS = (*LIST_KEYS, *_GRAPHQL_KEYS, "row", "topic_list", "post_stream", "posts", "notes")
 
 
 def _holds_objects(value: Any) -> bool:

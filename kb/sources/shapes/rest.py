@@ -24,6 +24,10 @@ from kb.sources.shapes.values import (
 )
 from kb.threads import Comment, Thread
 
+# Where backup programs put an issue's comments and its events.
+COMMENT_LISTS = ("comment_data", "comments_data", "comments")
+EVENT_LISTS = ("timeline_data", "timeline", "events", "event_data")
+
 _PULL_URL = re.compile(r"/(?:pulls?|merge_requests)/\d+/?(?:#[\w-]*)?$")
 _API_COMMIT = re.compile(r"//(?:api\.)?([^/]+)/(?:api/v3/)?repos/([^/]+/[^/]+)/commits/")
 _COMMENT_ANCHOR = re.compile(r"#(?:issue|discussion)comment-(\d+)$")
@@ -97,13 +101,8 @@ def comment_from_rest(comment: Record) -> Comment:
     )
 
 
-def _events(issue: Record) -> list[Record]:
-    names = ("timeline_data", "timeline", "events", "event_data")
-    return [event for name in names for event in objects(issue.get(name))]
-
-
 def _comments(issue: Record, events: list[Record]) -> list[Comment]:
-    given = next(filter(None, (listed(issue.get(name)) for name in ("comment_data", "comments_data", "comments"))), [])
+    given = next(filter(None, (listed(issue.get(name)) for name in COMMENT_LISTS)), [])
     comments = [
         comment_from_rest(each if "body" in each else {**each, "body": text_of(each)})
         if isinstance(each, Mapping)
@@ -154,7 +153,7 @@ def is_private(record: Record) -> bool:
 def thread_from_rest(issue: Record, repo: str | None = None) -> Thread:
     """An issue or a discussion, with any comments and events inside it. Raises InputError for one that is unusable."""
     fields = _post_fields(issue)
-    events = _events(issue)
+    events = [event for name in EVENT_LISTS for event in objects(issue.get(name))]
     status = name_of(issue.get("state"))
     state = state_of(status)
     is_discussion = "/discussions/" in (fields["url"] or "") or bool(part(issue, "category"))
