@@ -261,7 +261,7 @@ def run(
     def search(text: str) -> None:
         from kb.cli.screenful import print_result
         from kb.cli.search import DEFAULT_HITS, find
-        from kb.text.setup import this_machine
+        from kb.text.machine import this_machine
 
         # A log seldom names the card or the system, and the right fix often depends on them.
         query = f"{text.rstrip()}\n{this_machine()}"
