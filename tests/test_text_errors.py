@@ -8,7 +8,7 @@ from kb.text.errors import Strength, find_codes
 from kb.text.logs import MAX_CHARS, excerpt
 from kb.text.report import read_errors, read_query, read_report
 from kb.text.scorer import Scorer
-from kb.text.vocabulary import shipped_vocabulary
+from kb.text.vocabulary import shipped_vocabulary, total
 
 NOISE = "epoch 3 step 120 loss: 0.4412 top1 error: 0.3312\nsaving to out/ckpt\n"
 TRACEBACK = """Traceback (most recent call last):
@@ -284,6 +284,11 @@ def test_a_wrapper_is_no_error_beside_a_cause_and_a_weak_one_alone():
 def test_a_warning_alone_is_searched_for_as_a_weak_error():
     report = read_query("app.py:3: DeprecationWarning: the old reader goes soon")
     assert (report.errors, report.strength) == (["DeprecationWarning: the old reader goes soon"], Strength.WEAK)
+
+
+def test_a_score_does_not_depend_on_the_order_of_a_set_of_words():
+    weights = {"a": 0.1, "b": 0.2, "c": 0.3}
+    assert total(weights, "abc") == total(weights, "cba")
 
 
 def test_the_wrappers_of_a_chain_follow_its_cause_from_the_inside_out():

@@ -4,6 +4,7 @@
 """
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -39,7 +40,8 @@ def pairs_of(words: list[str]) -> set[str]:
 
 
 def total(weights: Weights, names: Iterable[str]) -> float:
-    return sum(map(weights.get, names, repeat(0.0)))
+    """The sum of the names' weights. It is exact, since a set's order, and so its rounding, varies between runs."""
+    return math.fsum(map(weights.get, names, repeat(0.0)))
 
 
 def damping(count: int) -> float:
