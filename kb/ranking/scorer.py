@@ -77,7 +77,7 @@ EITHER_WAY = (
 )
 # Few labels bear on these weights, so they are set and not fitted. The 1 makes a thread's odds proportional to the
 # number of times that its problem was reported.
-SET_WEIGHTS = {"copies": 1.0, "conflicts": -0.7, "version_fit": 0.5}
+SET_WEIGHTS = {"copies": 1.0, "conflicts": -0.7, "version_fit": 0.5, "other_language_if_needless": -1.3}
 
 # The confidence's features: how close a candidate is, and how far it stands out from the others.
 SHARED_CUES = (

@@ -31,11 +31,11 @@ DUPLICATES = {
     "paddle": {"whole": 0.5, "error line": 0.2},
 }
 QUESTIONS = {
-    "weex": {"short": 0.3},
-    "paddle": {"short": 0.2, "cross-language": 0.3},
-    "rocm": {"short": 0.15, "cross-language": 0.1},
+    "weex": {"short": 0.25},
+    "paddle": {"short": 0.2, "cross-language": 0.2},
+    "rocm": {"short": 0.15, "cross-language": 0.05},
 }
-KEYWORDS = {"weex": 0.15, "paddle": 0.15}
+KEYWORDS = {"weex": 0.25, "paddle": 0.25}
 # The rest teach only the confidence, in which the duplicates and the questions count much less.
 CONFIDENCE_SHARE = 0.1
 PAIRS = ("rocm", "therock", "xamarin", "paddle", "weex")
