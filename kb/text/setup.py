@@ -189,9 +189,3 @@ def _is_setup(tokens: list[re.Match[str]]) -> bool:
     """Whether the tokens hold a card, or at least two other parts of a set-up."""
     marks = [token[0][0] for token in tokens]
     return _CARD_MARK in marks or marks.count(_OTHER_MARK) > 1
-
-
-def this_machine() -> str:
-    from kb.text import machine
-
-    return machine.this_machine()
