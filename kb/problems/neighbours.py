@@ -163,6 +163,9 @@ class Neighbours:
         query = Query.read(text, survey.opened.splitter, index)
         if not (rows and len(query.terms.terms)):
             return "", []
+        if len(rows) < _CLOSEST:
+            # A match's chance depends on how far it stands out, so a lone neighbour needs others beside it.
+            rows = sorted({*rows, *survey.rows[: _CLOSEST + 1].tolist()} - {row})
         dense = self._dense if self._dense and self._dense.present[row] else None
         vector = index.vectors_of(dense, np.array([row]))[0] if dense else None
         compared, weights = comparer(index, query), self._weights[dense is not None]
