@@ -9,7 +9,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -83,7 +83,7 @@ class Intake:
         self._comments = LooseComments(self._db, store, self.report, options.repo)
         self._pages = PageNames(store, revive=revive, repo=options.repo)
         self._rows = RowNames(store, self._has_brought)
-        self._origin = lru_cache(1)(lambda source: place_of(source, store) if isinstance(source, Path) else source)
+        self._place_of = lru_cache(1)(partial(place_of, store=store))
 
     def __enter__(self) -> Self:
         return self
@@ -131,6 +131,9 @@ class Intake:
         self._done += len(self._batch)
         self._batch, self._batch_chars = [], 0
         self._show_progress()
+
+    def _origin(self, source: Path | str) -> str:
+        return self._place_of(source) if isinstance(source, Path) else source
 
     def _finish(self) -> None:
         if self._batch:

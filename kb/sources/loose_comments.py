@@ -131,11 +131,11 @@ class LooseComments:
         above = "SELECT parent FROM waiting AS above WHERE alias = waiting.parent AND folder = waiting.folder"
         self._db.execute(f"UPDATE waiting SET parent = ({above}) WHERE EXISTS ({above})")
         rows = self._db.execute("SELECT parent, is_ref, source, kind, value FROM waiting ORDER BY 1, 2, rowid")
-        groups = ((*key, [_Part(*row[2:]) for row in group]) for key, group in groupby(rows, lambda row: row[:2]))
+        groups = ((key, [_Part(*row[2:]) for row in group]) for key, group in groupby(rows, lambda row: row[:2]))
         for first in groups:
             with self._store.transaction():
                 size = 0
-                for parent, is_ref, parts in chain([first], groups):
+                for (parent, is_ref), parts in chain([first], groups):
                     for thread, is_changed in self._deliver(parent, is_ref, parts):
                         attached(thread, is_changed)
                     size += sum(len(part.value) + POST_OVERHEAD_CHARS for part in parts)
