@@ -61,23 +61,26 @@ SIGNALS = {
     "age": ("age", "age_if_short"),
 }
 FEATURES = tuple(name for names in SIGNALS.values() for name in names)
-# Only these may get a negative weight. The others are likenesses, and a fit that counted one against a thread would
+# Only these may be fitted to a negative weight. The others are likenesses, and counting one against a thread would
 # not carry over to new projects.
 EITHER_WAY = (
     "meaning_if_short",
     "other_language",
-    "other_language_if_needless",
     "headline_if_short",
     "length",
     "length_if_short",
     "has_error_too",
-    "replies_length",
     "age",
     "age_if_short",
 )
-# Few labels bear on these weights, so they are set and not fitted. The 1 makes a thread's odds proportional to the
-# number of times that its problem was reported.
-SET_WEIGHTS = {"copies": 1.0, "conflicts": -0.7, "version_fit": 0.5, "other_language_if_needless": -1.3}
+# The labels say little about these weights, so they are set and not fitted.
+SET_WEIGHTS = {
+    "copies": 1.0,  # A thread's odds are then proportional to how often its problem was reported.
+    "conflicts": -0.7,
+    "version_fit": 0.5,
+    "replies_length": 0.13,  # Of two equal matches, the one that someone replied to is of more use.
+    "other_language_if_needless": -1.3,
+}
 
 # The confidence's features: how close a candidate is, and how far it stands out from the others.
 SHARED_CUES = (
