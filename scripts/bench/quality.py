@@ -110,15 +110,18 @@ class Bench:
         labels = defaultdict(list)
         for name in (name for name in PAIRS if name in self.sources.names):
             for each in self.sources.pairs(name):
-                weights = self.without(name)
-                chances = weights.chances(each.evidence, weights.scores(each.evidence))
-                for (same, related), label in zip(chances, each.same + each.related, strict=True):
+                weights, evidence = self.without(name), each.evidence
+                chances, labelled = weights.chances(evidence, weights.scores(evidence)), each.same + each.related
+                for (same, related), differs, label in zip(
+                    chances, evidence.measures["conflicts"], labelled, strict=True
+                ):
                     if label > UNKNOWN:
-                        grade = "same" if same >= CONFIDENT else "related" if related >= RELATED else "weak"
-                        labels[each.evidence.traits.form, grade].append(label)
+                        is_same = same >= CONFIDENT and not differs  # as in a search
+                        grade = "same" if is_same else "related" if related >= RELATED else "weak"
+                        labels[evidence.traits.form, grade].append(label)
         row("query", "grade", "pairs", "labelled the same", "related", "different")
         for key in product(FORMS, ("same", "related", "weak")):
-            row(*key, len(labels[key]), *(share([each == label for each in labels[key]]) for label in (2, 1, 0)))
+            row(*key, len(labels[key]), *(labels[key].count(label) for label in (2, 1, 0)))
 
     def disguised(self) -> None:
         def is_sure_and_right(task: SearchTask) -> bool:
