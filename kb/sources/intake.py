@@ -72,7 +72,7 @@ class Intake:
         """With `revive`, threads that the user once removed come back."""
         self.report = ImportReport()
         self._store = store
-        self._show_progress = lambda: progress(say("Importing"), self._done, None)
+        self._progress = progress
         self._revive = revive
         self._maps_replies = bool(options.columns.keys() & {"parent", "comments"})
         self._batch: list[tuple[Thread | Tracked | Page, Path | str]] = []
@@ -131,6 +131,9 @@ class Intake:
         self._done += len(self._batch)
         self._batch, self._batch_chars = [], 0
         self._show_progress()
+
+    def _show_progress(self) -> None:
+        self._progress(say("Importing"), self._done, None)
 
     def _origin(self, source: Path | str) -> str:
         return self._place_of(source) if isinstance(source, Path) else source
