@@ -164,11 +164,15 @@ def exit_code(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # much of a short command is importing, which leaves no garbage to collect
-    code = FAILED
-    # Taking the interpreter apart would add 10 ms to every command. It would also retry a write to a closed pipe, and
-    # change the exit code when that fails. Exit handlers run in reverse order, so the command's own still run.
-    atexit.register(lambda: os._exit(code))
+    # Much of a short command is importing, and ending. Neither leaves garbage that is worth the collector's time.
+    gc.set_threshold(50_000)
     prepare_streams()
     code = exit_code(sys.argv[1:])
+    gc.freeze()
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            # Otherwise Python would try again as it ends, complain, and change the exit code.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(code)
