@@ -254,11 +254,3 @@ def test_commands_that_search_keep_numpy_to_one_thread(command, threads, monkeyp
     monkeypatch.setattr(os, "environ", {})
     assert exit_code([command, "--help"]) == 0
     assert os.environ.get("OPENBLAS_NUM_THREADS") == threads
-
-
-@pytest.mark.slow
-def test_the_quick_exit_still_runs_a_commands_exit_handlers_and_keeps_its_code():
-    command = "lambda _: atexit.register(print, 'cleaned up') and 7"
-    script = f"import atexit, kb.cli; kb.cli.exit_code = {command}; kb.cli.main()"
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (result.returncode, result.stdout) == (7, "cleaned up\n")

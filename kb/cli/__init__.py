@@ -1,6 +1,5 @@
 """The `kb` command. Only the module of the command that is named is loaded, and it imports the rest when it runs."""
 
-import atexit
 import gc
 import os
 import sys
