@@ -25,6 +25,8 @@ from kb.language import say
 _PROCESSES_FROM_THREADS = 1_500  # fewer are analysed sooner than the processes start
 _MAX_PROCESSES = 16  # the one process that reads the store cannot feed more
 _TEXTS_PER_BLOCK = 256  # on Ray: what is lost, and done again, when a worker dies
+# Each worker has one core. BLAS would start a thread for every core in each of them, and those spin while they wait.
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 Analyse = Callable[[Sequence[Stored]], Rows]
 
@@ -72,7 +74,7 @@ class LocalWorkers:
         size = min(loky.cpu_count(), _MAX_PROCESSES)
         waiting: deque[Future[Rows]] = deque()
         try:
-            with loky.ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(),)) as pool:
+            with loky.ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD) as pool:
                 for chunk in chunks:
                     with _ctrl_c_held():
                         waiting.append(pool.submit(analyse, chunk))
