@@ -6,6 +6,7 @@ import json
 import sqlite3
 import sys
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,7 @@ import numpy as np
 from kb import KnowledgeBase, Thread
 from kb.arrays import Array
 from kb.encoding import encoder
-from kb.encoding.encoder import Encoder, open_encoder
-from kb.indexing import loading
+from kb.encoding.encoder import Encoder, in_background, open_encoder
 from kb.sources.export import is_exported, thread_from_export
 from kb.sources.shapes.rest import thread_from_rest
 
@@ -106,13 +106,15 @@ class _RememberingEncoder:
         self._db.execute("PRAGMA synchronous = OFF")
         self._db.execute("CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)")
 
-    def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
-        [text] = texts
+    def start_query(self, text: str) -> Future[Array]:
+        return in_background(lambda: self._vector_of(text))
+
+    def _vector_of(self, text: str) -> Array:
         if row := self._db.execute("SELECT vector FROM vectors WHERE text = ?", [text]).fetchone():
-            return np.frombuffer(row[0], np.float32)[None]
-        vectors = self._encoder.embed(texts, query=query)
-        self._db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", [text, vectors.tobytes()])
-        return vectors
+            return np.frombuffer(row[0], np.float32)
+        [vector] = self._encoder.embed([text], query=True)
+        self._db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", [text, vector.tobytes()])
+        return vector
 
 
 def remember_query_vectors(homes: Path) -> None:
@@ -124,5 +126,4 @@ def remember_query_vectors(homes: Path) -> None:
         shared = shared or _RememberingEncoder(open_encoder(folder), homes / "queries.sqlite")
         return shared
 
-    loading.open_encoder = open_shared
-    encoder._THREADS_PER_QUERY = 1  # More threads would only wait for each other while another job runs.
+    encoder.open_encoder = open_shared

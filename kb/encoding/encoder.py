@@ -3,11 +3,11 @@
 import itertools
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -24,11 +24,29 @@ _TOKENS_PER_BATCH = 320  # enough to pay for reading the weights, and few enough
 # A batch maps the place of each text to its token ids, and after the run to its vector.
 _Batch = dict[int, list[int]]
 _Embedded = dict[int, Array]
+T = TypeVar("T")
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Start the work in a thread of its own. A pool would refuse it once the program's main thread has ended."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run).start()
+    return future
 
 
 class Encoder(Protocol):
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
         """Unit vectors in float32, one row for each text."""
+
+    def start_query(self, text: str) -> Future[Array]:
+        """Embed one query in the background, and leave the caller a core to go on with."""
 
     def rounds(self, texts: Sequence[str]) -> Iterator[Array]:
         """The vectors of many threads' texts, in order and some at a time, with all of the device's power."""
@@ -71,10 +89,10 @@ class OnnxEncoder:
         self._table = map_array(folder, "tokens")
         self._scales = map_array(folder, "token_scales") if self._table.dtype == np.int8 else None
         # Laying the weights out for the processor takes as long as it saves in many queries, and `kb search` has one.
-        self._threads, self._calls = min(_THREADS_PER_QUERY, _cores()), itertools.count()
+        self._threads, self._calls = max(1, min(_THREADS_PER_QUERY, _cores() - 1)), itertools.count()
         self._session = start_session(self._graph, threads=self._threads, laid_out=False)
         shapes = {each.name: each.shape for each in self._session.get_inputs()}
-        self._inputs, self._takes_batches = list(shapes), shapes["rows"][0] != 1
+        self._input_names, self._takes_batches = list(shapes), shapes["rows"][0] != 1
 
     @cached_property
     def _one_core_session(self) -> Any:
@@ -85,12 +103,20 @@ class OnnxEncoder:
         self._tokenizer.close()
         vars(self).clear()
 
-    def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
+    def _query_session(self) -> Any:
         if next(self._calls) == 1:
             self._session = start_session(self._graph, threads=self._threads)
-        return _in_order(
-            [self._run(self._session, batch) for batch in self._batches(texts, "query" if query else "document")]
-        )
+        return self._session
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Array:
+        session, batches = self._query_session(), self._batches(texts, "query" if query else "document")
+        return _in_order([self._run(session, batch) for batch in batches])
+
+    def start_query(self, text: str) -> Future[Array]:
+        # The inputs are made here, since the other thread would have to wait for Python's lock to make them.
+        [batch] = self._batches([text], "query")
+        session, inputs = self._query_session(), self._inputs(batch)
+        return in_background(lambda: _unit_vectors(session, inputs)[0])
 
     def rounds(self, texts: Sequence[str]) -> Iterator[Array]:
         """Each core runs its own batches, which is quicker than sharing one. The next round is tokenized meanwhile."""
@@ -121,14 +147,21 @@ class OnnxEncoder:
                 yield filling.pop(len(ids))
         yield from filling.values()
 
-    def _run(self, session: Any, batch: _Batch) -> _Embedded:
+    def _inputs(self, batch: _Batch) -> dict[str, Array]:
         ids = np.array(list(batch.values()), np.int64)
         rows = self._table[ids].astype(np.float32)
         if self._scales is not None:
             rows *= self._scales[ids]
-        inputs = {"ids": ids, "rows": rows, "mask": np.ones_like(ids)}
-        vectors = session.run(None, {name: inputs[name] for name in self._inputs})[0]
-        return dict(zip(batch, vectors / np.linalg.norm(vectors, axis=1, keepdims=True), strict=True))
+        inputs: dict[str, Array] = {"ids": ids, "rows": rows, "mask": np.ones_like(ids)}
+        return {name: inputs[name] for name in self._input_names}
+
+    def _run(self, session: Any, batch: _Batch) -> _Embedded:
+        return dict(zip(batch, _unit_vectors(session, self._inputs(batch)), strict=True))
+
+
+def _unit_vectors(session: Any, inputs: dict[str, Array]) -> Array:
+    vectors = session.run(None, inputs)[0]
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
 def _in_order(batches: Sequence[_Embedded]) -> Array:
@@ -153,9 +186,24 @@ class TorchEncoder:
         with self._lock:
             return self._embedder.embed(texts, query=query)
 
+    def start_query(self, text: str) -> Future[Array]:
+        return in_background(lambda: self.embed([text], query=True)[0])
+
     def rounds(self, texts: Sequence[str]) -> Iterator[Array]:
         return self._embedder.rounds(texts)
 
 
 def open_encoder(folder: Path) -> Encoder:
     return OnnxEncoder(folder) if (folder / GRAPH).exists() else TorchEncoder(folder)
+
+
+class LoadingEncoder:
+    """An encoder that loads in the background, while a cold search imports the rest of what it needs."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.loaded = in_background(lambda: open_encoder(folder))
+
+    def serves(self, folder: Path) -> bool:
+        """Whether it is the encoder in that folder, and has not failed to load."""
+        return folder == self.folder and not (self.loaded.done() and self.loaded.exception())

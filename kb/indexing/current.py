@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kb.encoding.encoder import LoadingEncoder
 from kb.errors import KbError, ModelError, StorageError
 from kb.home import Home, file_errors
-from kb.indexing.loading import LoadingEncoder
 from kb.indexing.manifest import DamagedIndexError, Manifest, Parts, is_model_saved_again, manifest_file, user_dict
 from kb.language import say
 from kb.results import Note

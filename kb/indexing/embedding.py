@@ -26,6 +26,7 @@ from kb.language import say
 from kb.results import Progress
 
 if TYPE_CHECKING:
+    from kb.encoding.model import Embedder
     from kb.indexing.workers import RayWorkers
 
 
@@ -55,7 +56,7 @@ class Embedding:
         return open_encoder(self._folder)
 
     @cached_property
-    def _torch(self) -> tuple[Encoder, list[str]] | None:
+    def _torch(self) -> "tuple[Embedder, list[str]] | None":
         """The model itself and its devices, where that is quicker than the home's encoder or was asked for."""
         source, is_eight_bit = self._source, Description.load(self._folder).is_eight_bit
         if source is None:
@@ -79,7 +80,7 @@ class Embedding:
         return embedder, embedder.devices
 
     def _rounds(
-        self, encoder: Encoder, devices: list[str], texts: Sequence[str]
+        self, encoder: "Encoder | Embedder", devices: list[str], texts: Sequence[str]
     ) -> Iterator[tuple[Sequence[str], Array]]:
         done = 0
         for vectors in encoder.rounds(texts):

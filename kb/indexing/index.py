@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kb.arrays import Array, map_array, offsets_of, spans
-from kb.encoding.encoder import Encoder
+from kb.encoding.encoder import Encoder, LoadingEncoder, in_background
 from kb.errors import ModelError
 from kb.indexing.analysis import OWN_ANSWER
-from kb.indexing.loading import LoadingEncoder, in_background
 from kb.indexing.manifest import DamagedIndexError, Manifest, Parts
 from kb.indexing.segment import Segment, counter_of, read_totals
 from kb.indexing.terms import CODE, COMMENT, COMMENT_ERROR, FRAME, KIND_SHIFT, OPENING, PROSE, TITLE, Kind, Terms

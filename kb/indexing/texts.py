@@ -7,7 +7,7 @@ from kb.indexing.remedies import Remedies
 from kb.text.patterns import lazy
 from kb.text.report import Report
 
-_ERROR_CHARS, _SUMMARY_CHARS = 160, 100
+_MAX_CHARS = 160  # of an error, or of a summary's telling words
 _NO_PROSE = lazy(r"https?://\S+|@[\w-]+|```\w*")
 _WORD = lazy(r"[^\W\d_][\w'+#-]*")
 
@@ -32,6 +32,6 @@ def texts_to_embed(report: Report, remedies: Remedies) -> list[str]:
     return [
         report.condensed(),
         *map(telling_words, report.passages()),
-        *dict.fromkeys(remedy.error[:_ERROR_CHARS] for remedy in remedies.each if remedy.error),
-        *(telling_words(remedy.summary)[:_SUMMARY_CHARS] for remedy in remedies.each),
+        *dict.fromkeys(remedy.error[:_MAX_CHARS] for remedy in remedies.each if remedy.error),
+        *(telling_words(remedy.summary)[:_MAX_CHARS] for remedy in remedies.each),
     ]

@@ -160,7 +160,7 @@ class Neighbours:
         cited = map(index.row_of_name, survey.threads.indexed(row).cited)
         rows = sorted({*self._nearest(row), *(each for each in cited if each is not None and self._is_allowed[each])})
         text = f"{issue.title}\n\n{issue.body}"
-        query = Query.read(text, survey.opened.splitter, index)
+        query = Query(text, survey.opened.splitter, index)
         if not (rows and len(query.terms.terms)):
             return "", []
         if len(rows) < _CLOSEST:

@@ -74,43 +74,47 @@ def _union(some: Array, others: Array) -> Array:
     return np.array(sorted({*some.tolist(), *others.tolist()}), np.int64)
 
 
-def find_candidates(
-    index: Index,
-    query: Query,
-    dense: Dense | None,
-    vector: Array | None,
-    allowed: Array,
-    request: Request,
-    corrected: Sequence[int] = (),
-) -> Array:
-    """The candidates' rows in ascending order. Unresolved threads are among them, to tell of a known problem.
+class Candidates:
+    """Finds the candidates of one search. It reads the keywords' postings at once, and takes the vector later."""
 
-    `corrected` are the keys of threads that count as resolved, whatever the build saw.
-    """
-    if not len(query.terms.terms):
-        return np.empty(0, np.int64)
-    matching, scores = _keyword_matches(index, query)
-    scores = scores.round(5)
-    covering, shares = _covering(index, query)
+    def __init__(self, index: Index, query: Query, request: Request, allowed: Array, corrected: Sequence[int]) -> None:
+        """`corrected` are the keys of threads that count as resolved, whatever the build saw."""
+        self._index, self._request, self._allowed, self._corrected = index, request, allowed, corrected
+        self._matching, scores = _keyword_matches(index, query)
+        self._scores = scores.round(5)
+        self._covering, self._shares = _covering(index, query)
 
-    def near(mask: Array, extra: int) -> Array:
-        passing = mask.take(matching)
-        rows = _best(index, matching[passing], scores[passing], BY_KEYWORDS + extra)
-        passing = mask.take(covering)
-        rows = _union(rows, _best(index, covering[passing], shares[passing], BY_COVERAGE))
+    def likeliest(self, count: int) -> list[int]:
+        """The rows that the keywords alone make most likely to be shown, the likeliest first."""
+        is_shown = self._allowed.take(self._matching) & ~(self._request.resolved_only & self._is_open(self._matching))
+        rows, scores = self._matching[is_shown], self._scores[is_shown]
+        best = top(scores, count)
+        return list(rows[best[np.argsort(-scores[best])]].tolist())
+
+    def rows(self, dense: Dense | None, vector: Array | None) -> Array:
+        """The candidates in ascending order. Unresolved threads are among them, to tell of a known problem."""
+        rows = _union(self._near(self._allowed, dense, vector), self._own_answers())
+        if self._request.resolved_only and 2 * np.count_nonzero(self._is_open(rows)) > len(rows):
+            rows = _union(rows, self._near(self._allowed & ~self._is_open(slice(None)), dense, vector))
+        return rows
+
+    def _is_open(self, rows: Array | slice) -> Array:
+        index = self._index
+        return np.asarray((index.flags[rows] & UNRESOLVED > 0) & ~np.isin(index.keys[rows], self._corrected))
+
+    def _near(self, mask: Array, dense: Dense | None, vector: Array | None) -> Array:
+        index, extra = self._index, max(0, 2 * self._request.k - BY_VECTOR)
+        passing = mask.take(self._matching)
+        rows = _best(index, self._matching[passing], self._scores[passing], BY_KEYWORDS + extra)
+        passing = mask.take(self._covering)
+        rows = _union(rows, _best(index, self._covering[passing], self._shares[passing], BY_COVERAGE))
         if dense and vector is not None:
             rows = _union(rows, index.nearest(dense, vector - dense.mean, mask, BY_VECTOR + extra))
         return rows
 
-    def unresolved(rows: Array | slice) -> Array:
-        return np.asarray((index.flags[rows] & UNRESOLVED > 0) & ~np.isin(index.keys[rows], corrected))
-
-    extra = max(0, 2 * request.k - BY_VECTOR)
-    rows = near(allowed, extra)
-    # What the project wrote is short, and would be crowded out by the long reports of a common error.
-    is_own = (index.flags.take(matching) & OWN_ANSWER > 0) | np.isin(index.keys.take(matching), corrected)
-    is_own &= allowed.take(matching)
-    rows = _union(rows, _best(index, matching[is_own], scores[is_own], _OWN_ANSWERS))
-    if request.resolved_only and 2 * np.count_nonzero(unresolved(rows)) > len(rows):
-        rows = _union(rows, near(allowed & ~unresolved(slice(None)), extra))
-    return rows
+    def _own_answers(self) -> Array:
+        """What the project wrote is short, and would be crowded out by the long reports of a common error."""
+        index, matching = self._index, self._matching
+        is_own = (index.flags.take(matching) & OWN_ANSWER > 0) | np.isin(index.keys.take(matching), self._corrected)
+        is_own &= self._allowed.take(matching)
+        return _best(index, matching[is_own], self._scores[is_own], _OWN_ANSWERS)

@@ -4,9 +4,8 @@ import math
 import re
 from collections import Counter
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
-from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -187,27 +186,31 @@ def _spoken(terms: Terms, report: Report, splitter: Splitter, *, is_chinese: boo
     return np.asarray(terms.fields & ~np.uint8(TITLE | PROSE) == 0)
 
 
-class Query(NamedTuple):
-    """All that a search takes from its text."""
+class Query:
+    """All that a search takes from its text. Only `report` is read at once, so that the encoder can start on it."""
 
-    report: Report
-    brief: Brief
-    terms: Terms  # none for small talk
-    flags: int  # as a thread has them; see `flags_of`
-    spoken: Array  # a mask of the terms that a writer of another language would not use
-    is_known: IsKnown
-
-    @classmethod
-    def read(cls, text: str, splitter: Splitter, index: Index) -> Self:
+    def __init__(self, text: str, splitter: Splitter, index: Index) -> None:
         report = Report() if is_small_talk(text) else read_query(without_asking_around_errors(text))
-        is_one_line = _is_one_line(report)
-        report = _own_words(_mended(report, index, splitter) if is_one_line else report, index)
-        brief = Brief.of(report, text)
-        report = _without_random(report, lambda word: _threads_with(index, splitter, word) > 0)
-        collector = TermCollector(splitter)
-        collector.add_report(report)
-        if is_one_line:
-            collector.add(TITLE, hashed(Kind.CHARACTER, _lone_characters(report.title, splitter)))
-        terms, flags = collector.finish(), flags_of(report)
-        spoken = _spoken(terms, report, splitter, is_chinese=bool(flags & CHINESE))
-        return cls(report, brief, terms, flags, spoken, index_knows(index, splitter))
+        self._text, self._splitter, self._is_one_line = text, splitter, _is_one_line(report)
+        self._with_names = _own_words(_mended(report, index, splitter) if self._is_one_line else report, index)
+        self.report = _without_random(self._with_names, lambda word: _threads_with(index, splitter, word) > 0)
+        self.flags = flags_of(self.report)  # as a thread has them
+        self.is_known = index_knows(index, splitter)
+
+    @cached_property
+    def brief(self) -> Brief:
+        return Brief.of(self._with_names, self._text)
+
+    @cached_property
+    def terms(self) -> Terms:
+        """There are none for small talk."""
+        collector = TermCollector(self._splitter)
+        collector.add_report(self.report)
+        if self._is_one_line:
+            collector.add(TITLE, hashed(Kind.CHARACTER, _lone_characters(self.report.title, self._splitter)))
+        return collector.finish()
+
+    @cached_property
+    def spoken(self) -> Array:
+        """A mask of the terms that a writer of another language would not use."""
+        return _spoken(self.terms, self.report, self._splitter, is_chinese=bool(self.flags & CHINESE))

@@ -1,7 +1,9 @@
 """One search from start to end, against whichever index is current."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,8 +18,8 @@ from kb.indexing.manifest import DamagedIndexError, manifest_file
 from kb.indexing.remedies import Remedies
 from kb.indexing.terms import id_hash
 from kb.language import say
-from kb.ranking.candidates import allowed_rows, find_candidates
-from kb.ranking.evidence import Asker, Comparer, Evidence, comparer, weigh
+from kb.ranking.candidates import Candidates, allowed_rows
+from kb.ranking.evidence import Asker, Evidence, comparer, weigh
 from kb.ranking.fix_evidence import FixEvidence, gather
 from kb.ranking.fixes import FixWeights, own_fix, ranked_fixes, worth_trying
 from kb.ranking.matches import Match, Matcher, Threads, still_open, verdict
@@ -31,7 +33,30 @@ from kb.text.setup import read_setup
 from kb.text.versions import should_have_fix, version_note
 
 _USUAL_CANDIDATES_UP_TO = 40  # hits; a search for more takes more candidates, on which its fixes must not depend
+_READ_AHEAD = 10  # threads at most; about two in three of the hits are among them
 _CAUSES, _CAUSES_IF_GENERIC = 3, 2  # from this many different answers, an error is said to have several causes
+
+
+class Reading:
+    """What one search reads and works out about single threads. Each thing is done once, so it can be done early."""
+
+    def __init__(self, opened: Opened, store: Store, request: Request, query: Query) -> None:
+        self.setup = read_setup(request.text)  # the asker's
+        self.threads = Threads(opened.index, store, request)
+        self.compared = comparer(opened.index, query)
+        self.snippets = Snippets(opened.index, query, opened.splitter)
+
+    def read_ahead(self, rows: list[int], until: Future[Array]) -> None:
+        """Use the wait for the query's vector on the threads that will most likely be shown."""
+        for row in rows:
+            with suppress(StorageError):  # a damaged thread matters only if the search turns out to need it
+                thread = self.threads.at(row)
+                if until.done():  # asked here, since the encoder's thread can report only while we wait for the store
+                    return
+                if thread:
+                    self.threads.resolver.own(thread)
+                    self.compared(row)
+                    self.snippets.of(thread)
 
 
 class Found(NamedTuple):
@@ -39,7 +64,7 @@ class Found(NamedTuple):
 
     opened: Opened
     query: Query
-    compared: Comparer
+    reading: Reading
     evidence: Evidence | None  # None without candidates
     model: str | None  # None when keywords alone were used
     encoder: list[float]  # the fingerprint of the model, by which tuned weights are found
@@ -62,11 +87,19 @@ class Searcher:
         while True:
             stamp = self.opener.stamp()
             try:
-                return self._find(request, vectors)
+                with self._damage_reported():
+                    return self._find(request, vectors)
             except DamagedIndexError:
                 self.opener.forget()
                 if self.opener.stamp() == stamp:  # otherwise a build cleared these parts away just now
                     raise
+
+    @contextmanager
+    def _damage_reported(self) -> Iterator[None]:
+        try:
+            yield
+        except (IndexError, MemoryError, json.JSONDecodeError) as error:  # offsets that point to the wrong place
+            raise DamagedIndexError(self._home.index) from error
 
     def _find(self, request: Request, vectors: bool) -> Found | None:
         opened = self.opener.current()
@@ -75,20 +108,22 @@ class Searcher:
                 return None
             raise StorageError(say("The threads in {home} are not indexed yet; run `kb index`.", home=self._home.path))
         index = opened.index
-        query = Query.read(request.text, opened.splitter, index)
+        query = Query(request.text, opened.splitter, index)
         notes: list[Note] = []
         dense = opened.dense(notes) if vectors else None
         text = query.report.condensed()
-        vector = dense.encoder.embed([text], query=True)[0] if dense and len(query.terms.terms) else None
-        compared = comparer(index, query)
-        try:
-            allowed = allowed_rows(index, self._store, request)
-            rows = find_candidates(index, query, dense, vector, allowed, request, self._store.corrected_keys())
-            evidence = weigh(index, query, request, rows, dense, vector, compared) if len(rows) else None
-        except (IndexError, MemoryError) as error:  # offsets that point outside their arrays
-            raise DamagedIndexError(self._home.index) from error
+        embedding = dense.encoder.start_query(text) if dense and text else None
+        reading, allowed = Reading(opened, self._store, request, query), allowed_rows(index, self._store, request)
+        vector = evidence = None
+        if len(query.terms.terms):
+            candidates = Candidates(index, query, request, allowed, reading.threads.corrected)
+            if embedding:
+                reading.read_ahead(candidates.likeliest(_READ_AHEAD), until=embedding)
+                vector = embedding.result()
+            if len(rows := candidates.rows(dense, vector)):
+                evidence = weigh(index, query, request, rows, dense, vector, reading.compared)
         model, probes = (index.manifest.model, dense.probes) if dense else (None, None)
-        return Found(opened, query, compared, evidence, model, fingerprint(probes), notes, dense, vector, allowed.item)
+        return Found(opened, query, reading, evidence, model, fingerprint(probes), notes, dense, vector, allowed.item)
 
     def search(self, request: Request, *, weights: Weights | None = None, vectors: bool = True) -> Hits:
         found = self.find(request, vectors=vectors)
@@ -107,11 +142,8 @@ class Searcher:
     def rank(self, found: Found, request: Request, weights: Weights) -> Hits:
         hits = Hits((), tuple(verdict([], has_fixes=False)))
         if found.evidence:
-            try:
-                with self._store.snapshot():
-                    hits = Ranking(found, found.evidence, self._store, request, weights).hits()
-            except json.JSONDecodeError as error:
-                raise DamagedIndexError(self._home.index) from error
+            with self._damage_reported(), self._store.snapshot():
+                hits = Ranking(found, found.evidence, request, weights).hits()
         notes = (*hits.notes, *self._remarks(found.opened.index, request), *found.notes)
         errors = tuple(found.query.report.errors_as_written[:3]) if request.explain else None
         return replace(hits, notes=notes, error=errors)
@@ -132,21 +164,20 @@ class Searcher:
 class Ranking:
     """The second half of one search: from its candidates to its hits and fixes."""
 
-    def __init__(self, found: Found, evidence: Evidence, store: Store, request: Request, weights: Weights) -> None:
+    def __init__(self, found: Found, evidence: Evidence, request: Request, weights: Weights) -> None:
         self._found, self._request, self._weights = found, request, weights
         self._index, scores = found.opened.index, weights.scores(evidence)
         today = request.before.timestamp() if request.before else self._index.newest
-        chances, setup = weights.chances(evidence, scores), read_setup(request.text)
-        self._asker = Asker(found.query, setup, found.vector, evidence, scores, chances, today)
-        self.threads = Threads(self._index, store, request)
-        self._matcher = Matcher(self._index, self.threads, request, self._asker, found.compared)
+        chances, self._threads = weights.chances(evidence, scores), found.reading.threads
+        self._asker = Asker(found.query, found.reading.setup, found.vector, evidence, scores, chances, today)
+        self._matcher = Matcher(self._index, self._threads, request, self._asker, found.reading.compared)
 
     def fix_evidence(self) -> FixEvidence | None:
-        corrected = set(self.threads.corrected)
+        corrected = set(self._threads.corrected)
 
         def remedies_of(row: int) -> Remedies:
-            thread = self.threads.at(row) if self._index.keys[row] in corrected else None
-            return corrected_remedies(thread, self._found.opened.splitter) if thread else self.threads.indexed(row)
+            thread = self._threads.at(row) if self._index.keys[row] in corrected else None
+            return corrected_remedies(thread, self._found.opened.splitter) if thread else self._threads.indexed(row)
 
         return gather(self._index, self._found.dense, self._asker, remedies_of, self._found.allowed)
 
@@ -154,13 +185,12 @@ class Ranking:
         request, setup = self._request, self._asker.setup
         own, evidence = self._matcher.own_answers(), self.fix_evidence()
         weights, written = FixWeights.shipped(self._found.vector is not None), [own_fix(each, setup) for each in own]
-        listed = ranked_fixes(evidence, weights, written, self.threads, self._asker, shortlist=request.shortlist)
+        listed = ranked_fixes(evidence, weights, written, self._threads, self._asker, shortlist=request.shortlist)
         matches, fixes = self._matcher.closest(own), worth_trying(listed, weights)
         notes = verdict(matches, bool(fixes)) + ([] if own else self._several_causes(fixes))
         if request.resolved_only and not own and (best := self._matcher.best()) and best.is_unresolved:
             notes += still_open(best)
-        snippets = Snippets(self._index, self._found.query, self._found.opened.splitter)
-        hits = tuple(self._hit(each, snippets) for each in matches)
+        hits = tuple(map(self._hit, matches))
         return Hits(hits, tuple(notes), fixes=fixes, shortlist=tuple(listed) if request.shortlist else ())
 
     def _several_causes(self, fixes: Sequence[Fix]) -> list[Note]:
@@ -175,10 +205,10 @@ class Ranking:
         )
         return [Note("several_causes", message)]
 
-    def _hit(self, match: Match, snippets: Snippets) -> Hit:
+    def _hit(self, match: Match) -> Hit:
         thread, answer, asker = match.shown, match.outcome.answer, self._asker
         row = self._index.row_of_name(id_hash(thread.id))
-        setup = read_setup(f"{thread.title}\n{thread.body}") if row is None else self.threads.indexed(row).setup
+        setup = read_setup(f"{thread.title}\n{thread.body}") if row is None else self._threads.indexed(row).setup
         fixed_in = answer.fixed_in if answer else None
         return Hit(
             id=thread.id,
@@ -188,7 +218,7 @@ class Ranking:
             resolution=match.outcome.resolution,
             fix_url=match.outcome.fix_url,
             answer=answer,
-            snippet=snippets.of(match.matched),
+            snippet=self._found.reading.snippets.of(match.matched),
             duplicates=tuple(match.duplicates),
             confidence=match.confidence,
             confident=match.grade == "same",

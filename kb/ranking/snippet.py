@@ -65,8 +65,14 @@ class Snippets:
             # A stem is the start of its word, except that a final "y" becomes "i".
             start = words[at].removesuffix("i") or "i"
             self._words.append((start, float(rarities[at]) * min(1.0, len(words[at].encode()) / _FULL_WORD_BYTES)))
+        self._found: dict[str, str] = {}  # by thread id
 
     def of(self, thread: Thread) -> str:
+        if thread.id not in self._found:
+            self._found[thread.id] = self._find(thread)
+        return self._found[thread.id]
+
+    def _find(self, thread: Thread) -> str:
         best = self._best_line(thread.body)
         if (best.score if best else 0.0) < _ENOUGH * sum(weight for _, weight in self._words):
             replies = "\n".join(comment.body for comment in thread.comments[:_MAX_COMMENTS] if not comment.hidden)

@@ -73,7 +73,7 @@ def _evidence(base: KnowledgeBase, text: str, has_vectors: bool) -> FixEvidence 
     found = searcher.find(request, vectors=has_vectors)
     if not (found and found.evidence):
         return None
-    return Ranking(found, found.evidence, base._store, request, searcher.weights_for(found)).fix_evidence()
+    return Ranking(found, found.evidence, request, searcher.weights_for(found)).fix_evidence()
 
 
 def _examples(base: KnowledgeBase, held: dict[str, Thread], report: Thread, setting: str) -> Iterator[Example]:
