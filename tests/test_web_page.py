@@ -409,8 +409,8 @@ def test_github_and_the_judge_are_offered_only_where_the_home_allows_and_are_ask
 
 def test_a_maintainer_triages_by_key_and_click_and_answers_an_error_for_good(visit, tmp_path):
     backlog = [
-        issue("acme/train", 7, "Out of memory again", OOM, None, state="open"),
-        issue("acme/vision", 8, "cv2 fails to import", LIBGL, None, state="open"),
+        issue("acme/train", 7, "Out of memory again", OOM, None, state="open", author="newcomer"),
+        issue("acme/vision", 8, "cv2 fails to import", LIBGL, None, state="open", author="newcomer"),
         *(issue("acme/jobs", number, f"Hang {number}", HANG, None, state="open") for number in (1, 2, 3)),
     ]
     with served(make_home(tmp_path, [*THREADS, *backlog]), "--token", "sesame") as client:

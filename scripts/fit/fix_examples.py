@@ -15,7 +15,7 @@ from kb.ranking.fix_evidence import FixEvidence
 from kb.ranking.request import Request
 from kb.ranking.searcher import Ranking
 from kb.text.report import read_query
-from scripts import homes
+from scripts.homes import LABELS, threads_of
 
 TRACKERS = ("rocm", "onnxruntime", "weex", "openeuler", "ik-llama", "titanium", "xamarin")
 # These were labelled on archives that name a comment by its place in the thread.
@@ -44,7 +44,7 @@ class Example:
 
 def labels_of(tracker: str) -> dict[str, Label]:
     labels = {}
-    for file in sorted(homes.LABELS.glob(f"fixes/{tracker}.*tsv")):
+    for file in sorted(LABELS.glob(f"fixes/{tracker}.*tsv")):
         for row in read_label_table(file):
             fixes, partly = frozenset(row["fixes"]), frozenset(row["partly"])
             labels[row["id"]] = Label(fixes, partly, fixes.union(partly, row["judged"]))
@@ -58,8 +58,9 @@ def _as_labelled(thread: Thread, tracker: str) -> Thread:
     return replace(thread, comments=comments)
 
 
-def threads_of(exports: Path, tracker: str) -> list[Thread]:
-    return [_as_labelled(thread, tracker) for thread in homes.threads_of(exports, tracker)]
+def labelled_threads(exports: Path, tracker: str) -> list[Thread]:
+    """The tracker's threads, with each comment's address as the labels give it."""
+    return [_as_labelled(thread, tracker) for thread in threads_of(exports, tracker)]
 
 
 def forms_of(report: Thread) -> dict[str, str]:
@@ -112,10 +113,10 @@ def _in_small_homes(threads: list[Thread], labels: dict[str, Label], chance: ran
 
 def replayed(exports: Path, tracker: str) -> list[Example]:
     """Each labelled report in three forms, one of them also without vectors, and some reports of another project."""
-    threads, labels, chance = threads_of(exports, tracker), labels_of(tracker), random.Random(0)
+    threads, labels, chance = labelled_threads(exports, tracker), labels_of(tracker), random.Random(0)
     other = "onnxruntime" if tracker in _APPS else "titanium"
     foreign = labels_of(other)
-    strangers = [thread for thread in threads_of(exports, other) if thread.url in foreign]
+    strangers = [thread for thread in labelled_threads(exports, other) if thread.url in foreign]
     examples, held = list(_in_small_homes(threads, labels, chance)), {}
     with tempfile.TemporaryDirectory() as folder, KnowledgeBase.open(folder, create=True) as base:
         for changed, reports in weeks(threads, [thread for thread in threads if thread.url in labels]):

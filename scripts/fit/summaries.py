@@ -16,7 +16,7 @@ from kb.answers.model import Terms, fitted_model
 from kb.answers.summary import WEIGHTS_FILE, Piece, chosen_pieces, describe, pieces_of
 from kb.arrays import Array
 from kb.text.replies import own_words
-from scripts.fit.fix_examples import TRACKERS, threads_of
+from scripts.fit.fix_examples import TRACKERS, labelled_threads
 
 LABELS = Path(__file__).parents[1] / "labels/summaries.tsv"
 MIN_PIECES = 6  # that hold a term, for it to get a weight
@@ -42,7 +42,7 @@ def read_examples(exports: Path) -> list[Example]:
     labels = dict(line.split("\t") for line in LABELS.read_text(encoding="utf-8").splitlines()[1:])
     examples = []
     for tracker in TRACKERS:
-        for comment in (each for thread in threads_of(exports, tracker) for each in thread.comments):
+        for comment in (each for thread in labelled_threads(exports, tracker) for each in thread.comments):
             if comment.url in labels and (pieces := pieces_of(body := own_words(comment.body).strip())):
                 starts = [int(each.split("-")[0]) for each in labels[comment.url].split() if each != "-"]
                 examples.append(Example(tracker, body, pieces, starts, *describe(body, pieces, fitted_model())))
