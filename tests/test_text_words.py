@@ -1,6 +1,8 @@
 """Normalising and cutting text."""
 
+import os
 import random
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 from kb import KbError
 from kb.indexing.terms import Kind, TermCollector, hashed
+from kb.text import jieba_words
 from kb.text.jieba_words import cut_chinese
 from kb.text.language import han_runs, is_chinese
 from kb.text.normalise import PREFIXES, RULES, fold, normalise, plain, split_prefix
@@ -95,6 +98,24 @@ def test_part_of_the_dictionary_cuts_as_the_whole_does():
     runs = ["一一", words[-1], "高富帅", "高姓大名", "㐀鿿"]
     runs += ["".join(word[: chance.randint(1, 4)] for word in chance.choices(words, k=5)) for _ in range(500)]
     assert list(map(cut_chinese, runs)) == list(map(rjieba.cut, runs))
+
+
+def test_pairs_that_start_no_word_are_not_remembered():
+    cutter, run = jieba_words._Cutter(), "".join(map(chr, range(0x3400, 0x3500)))
+    assert "".join(cutter.cut(run)) == run and not cutter._added
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_cuts_chinese_although_a_thread_was_cutting_at_the_fork():
+    with jieba_words._shared_cutter()._lock:
+        if (child := os.fork()) == 0:
+            try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL), signal.alarm(20)
+                os._exit(cut_chinese("模型训练") != ["模型", "训练"])
+            finally:
+                os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ it is cut. So we start with an empty dictionary, and add entries from jieba's so
 import importlib.util
 import io
 import mmap
+import os
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
@@ -47,7 +48,7 @@ class _Cutter:
         self._sorted = range(self._file.find(_FIRST_SORTED), len(self._file) - 1)
         self._lines_of = cache(self._find_lines)
         self._jieba = _empty_rjieba()
-        self._added: set[str] = set()
+        self._added: set[str] = set()  # Only starts that have entries are kept, so the dictionary bounds this set.
         self._rest = _TOTAL_FREQUENCY
         self._lock = threading.Lock()  # rjieba refuses new entries while it cuts.
 
@@ -56,11 +57,12 @@ class _Cutter:
         starts = {f"{character} " for character in run} | {run[at : at + 2] for at in range(len(run) - 1)}
         with self._lock:
             for start in starts - self._added:
-                for word, frequency in self._entries(start):
-                    self._jieba.add_word(word, frequency, None)
-                    self._rest -= frequency
-                self._jieba.add_word(_REST, self._rest, None)
-                self._added.add(start)
+                if entries := dict(self._entries(start)):
+                    for word, frequency in entries.items():
+                        self._jieba.add_word(word, frequency, None)
+                    self._rest -= sum(entries.values())
+                    self._added.add(start)
+            self._jieba.add_word(_REST, self._rest, None)
             return list(self._jieba.cut(run))
 
     def _entries(self, start: str) -> Iterator[tuple[str, int]]:
@@ -86,6 +88,9 @@ class _Cutter:
 
 
 _shared_cutter = cache(_Cutter)
+if hasattr(os, "register_at_fork"):
+    # Another thread may be cutting at the fork, and would never release the lock in the child.
+    os.register_at_fork(after_in_child=_shared_cutter.cache_clear)
 
 
 def cut_chinese(run: str) -> list[str]:
