@@ -57,6 +57,9 @@ def test_private_words_stay_behind(error, private):
     "shown",
     [
         "mei@server:~$ ./run",
+        "\x1b[01;32mserver@box\x1b[00m:~$ ./run",
+        json.dumps({"log": "starting\nserver@box:~$ ./run"}),
+        "ｓｅｒｖｅｒ＠box:~$ ./run",
         "server@10.0.0.7's password:",
         "GET http://server.internal:8080/health",
         r"copying to \\SERVER\share",
@@ -80,6 +83,10 @@ def test_a_user_called_like_a_project_is_not_taken_for_it():
     prompt = "keras@box:~$ python /home/keras/run.py\n"
     assert leaked(prompt + "OSError: No space left on device", ["keras", "space"]) == ["space"]
     assert leaked(prompt + "ModuleNotFoundError: No module named 'keras'", ["named 'keras"])
+
+
+def test_the_word_after_localhost_is_no_name():
+    assert leaked("curl: (7) Failed to connect to localhost: Connection refused", ["Connection refused"])
 
 
 def test_the_folders_of_public_code_withhold_nothing():

@@ -23,6 +23,7 @@ from kb.live.vocabulary import (
     stands_as_symbol,
 )
 from kb.text.courtesy import without_asking_around_errors
+from kb.text.lines import restored
 from kb.text.logs import excerpt
 from kb.text.normalise import fold
 from kb.text.report import TITLE_CHARS, read_query
@@ -73,7 +74,7 @@ _HOSTS_AND_USERS = {
     "after_an_at_sign": rf"(?<=[\w'])@'?{_HOST}",
     "in_a_url": rf"://{_HOST}",
     "windows_share": rf"(?<![^\s'\"])\\{{2,4}}{_HOST}\\",
-    "labelled": rf"(?:host|user|login)(?:[ _]?name)?(?:['\"]? ?[=:] ?['\"`]?| ['\"`]){_HOST}",
+    "labelled": rf"(?:(?<!local)host|user|login)(?:[ _]?name)?(?:['\"]? ?[=:] ?['\"`]?| ['\"`]){_HOST}",
     "ssh": rf"\b(?:hostname {_HOST}:|host {_HOST} port\b)",
     "with_a_port": rf"\b(?:to|at|on|from) {_HOST}:\d{{2,5}}\b",
     "syslog": rf"\d\d:\d\d:\d\d\S{{0,13}} {_HOST} (?:kernel|[\w.-]{{1,40}}\[\d+\]):",
@@ -92,6 +93,8 @@ _FOLDERS_OF_CODE = {"appdata", "build", "lib", "node_modules", "src"}
 
 def _own_names(log: str, vocabulary: Vocabulary) -> set[str]:
     """The hosts, users and folders that the log names, in lower case."""
+    # Colours and escapes can hide a name, and restoring a log can drop one, so both forms are read.
+    log = fold(f"{log}\n{restored(log)}")
     found = (each for pattern in _HOST_OR_USER for each in pattern.finditer(log))
     names = {name.lower() for each in found for name in each.groups() if name}
     for path in _OWN_FOLDERS.findall(log):
