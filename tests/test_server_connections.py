@@ -1,8 +1,10 @@
 """The limits on connections, against a real server on loopback."""
 
+import asyncio
 import socket
 import sys
 import threading
+import time
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -13,6 +15,14 @@ from kb.server import connections
 from kb.server.listener import http_server, listen
 
 UPLOAD = b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n"
+STALLED, SENT = threading.Event(), threading.Event()
+
+
+def stall():
+    """Holds the event loop until the client has sent its next request and the time for that is over."""
+    STALLED.set()
+    SENT.wait(30)
+    time.sleep(connections.HEADER_SECONDS)
 
 
 @pytest.fixture
@@ -22,6 +32,11 @@ def connect():
     @app.post("/")
     async def upload(request: Request):
         await request.body()
+
+    @app.post("/stall")
+    async def stall_after_the_reply(request: Request):
+        await request.body()
+        asyncio.get_running_loop().call_soon(stall)
 
     with listen("127.0.0.1", 0, None) as listener, ExitStack() as stack:
         server = http_server(app, listener)
@@ -33,8 +48,8 @@ def connect():
         thread.join()
 
 
-def start_upload(client):
-    client.sendall(UPLOAD)
+def start_upload(client, headers=UPLOAD):
+    client.sendall(headers)
     assert client.recv(1000).startswith(b"HTTP/1.1 100")
     return client
 
@@ -63,6 +78,16 @@ def test_a_connection_is_closed_if_its_headers_are_late_but_not_during_a_request
         client.sendall(UPLOAD[:20])
     assert is_closed(silent) and is_closed(halfway) and is_closed(answered)
     finish_upload(busy)
+
+
+def test_a_request_that_came_in_time_is_answered_after_the_server_has_stalled(connect, monkeypatch):
+    client = start_upload(connect(), UPLOAD.replace(b"/", b"/stall", 1))
+    monkeypatch.setattr(connections, "HEADER_SECONDS", 0.1)
+    finish_upload(client)
+    assert STALLED.wait(30)
+    client.sendall(UPLOAD)
+    SENT.set()
+    finish_upload(start_upload(client, b""))
 
 
 def test_the_longest_idle_connection_makes_room_for_a_new_one(connect, monkeypatch):

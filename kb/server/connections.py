@@ -20,7 +20,7 @@ _idle: dict["Connection", asyncio.TimerHandle] = {}  # each with the timer that 
 
 
 def _most_connections() -> int:
-    """Half of the files that the process may open are left for the index and the store."""
+    """How many may be open. Half of the files that the process may open are left for the index and the store."""
     if sys.platform == "win32":
         return MAX_CONNECTIONS
     import resource
@@ -30,7 +30,7 @@ def _most_connections() -> int:
 
 
 class Connection(asyncio.Protocol):
-    """It is closed when no request comes in time, or sooner when a newer connection needs its place."""
+    """A client's connection. It is closed when no request comes in time, or when a newer one needs its place."""
 
     def __init__(self, *, app_state: dict[str, Any], **arguments: Any) -> None:
         # Each request gets a copy of this state in its scope, which is how `watched` finds its connection.
@@ -72,7 +72,14 @@ class Connection(asyncio.Protocol):
             self._start_timer()
 
     def _start_timer(self) -> None:
-        _idle[self] = asyncio.get_running_loop().call_later(HEADER_SECONDS, self._transport.close)
+        # After a stall, the loop reads a waiting request and runs this timer in one turn, and starts the request only
+        # in the next. So the timer waits for that turn too.
+        loop = asyncio.get_running_loop()
+        _idle[self] = loop.call_later(HEADER_SECONDS, loop.call_soon, self._close_if_idle)
+
+    def _close_if_idle(self) -> None:
+        if not self._requests:
+            self._transport.close()
 
     def _stop_timer(self) -> None:
         if timer := _idle.pop(self, None):
