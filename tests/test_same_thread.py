@@ -1,10 +1,12 @@
 """Which copies are one thread, and which two: in tables, pages and packs, and beside a tracker's own."""
 
+from unicodedata import normalize
+
 import pytest
 from dump_builders import WEB, comment, counts, issue, load, said, write
 from samples import issue as tracked
 
-from kb import KnowledgeBase
+from kb import KnowledgeBase, Thread
 from kb.sources.imports import import_paths
 from kb.store.corrections import correct, history
 from kb.store.identity import answer_of
@@ -55,6 +57,33 @@ def test_rows_of_two_files_that_may_differ_are_both_kept(store, first, second, r
 def test_an_edited_title_updates_its_thread(store, first, second, name):
     load(store, "t.csv", first)
     assert counts(load(store, name, second)) == (0, 1, 0)
+
+
+@pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC")])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "Title,Body\nÉchec du café,La clé a été refusée\n"),
+        ("t.csv", "Title,Body,URL\nÉchec du café,La clé a été refusée,https://help.example/aide\n"),
+        ("faq.md", "# FAQ\n## Où est la clé ?\nDans le café.\n## Pourquoi ça échoue ?\nIl a été fermé.\n"),
+    ],
+)
+def test_how_a_file_stores_its_accents_changes_no_id(store, name, content, forms):
+    load(store, name, normalize(forms[0], content))
+    names = [(thread.id, thread.url) for thread in store.threads()]
+    assert load(store, name, normalize(forms[1], content)).added == 0
+    assert [(thread.id, thread.url) for thread in store.threads()] == names
+    store.delete(thread_id for thread_id, _ in names)
+    load(store, name, normalize(forms[1], content))
+    assert [(thread.id, thread.url) for thread in store.threads()] == names
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_row_that_was_named_after_its_decomposed_text_keeps_that_id(store, form):
+    held = Thread(title=normalize("NFD", "Échec du café"), body=normalize("NFD", "La clé a été refusée"))
+    store.put([held])
+    load(store, "t.csv", normalize(form, f"Title,Body\n{held.title},{held.body}\n"))
+    assert [thread.id for thread in store.threads()] == [held.id]
 
 
 @pytest.mark.parametrize("head", ["Question,Answer\n{q},{a}\n", "ID,Question,Answer\n{n},{q},{a}\n"])

@@ -84,7 +84,6 @@ def _merit(header: Header) -> tuple[int, int, bool, int]:
 
 def find_header(head: str, chosen: Mapping[str, str]) -> Header:
     """The best header among the first rows of a file, with any delimiter."""
-
     found = (header for delimiter in _DELIMITERS for header in _candidates(head, delimiter, chosen))
     return max(found, key=_merit, default=Header((), ",", False, 0, 0))
 

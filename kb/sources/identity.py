@@ -15,7 +15,17 @@ from urllib.parse import quote
 
 from kb.sources.items import Page
 from kb.store import Store
-from kb.store.identity import Clues, Likeness, answer_of, digest, has_address, is_reworded_entry, likeness, suffixed_id
+from kb.store.identity import (
+    Clues,
+    Likeness,
+    answer_of,
+    composed,
+    digest,
+    has_address,
+    is_reworded_entry,
+    likeness,
+    suffixed_id,
+)
 from kb.store.thread_rows import ORIGINS
 from kb.threads import Thread
 
@@ -158,7 +168,8 @@ def _paired(held: Sequence[Thread], new: Sequence[Thread], clues: Clues) -> dict
 
 def _texts(entry: Thread) -> list[str]:
     """What an entry is looked up by, the most telling first."""
-    return [digest(entry.title, sorted(entry.labels)), entry.title, *filter(None, [answer_of(entry)])]
+    title = composed(entry.title)
+    return [digest(title, sorted(map(composed, entry.labels))), title, *filter(None, [answer_of(entry)])]
 
 
 class PageNames:
@@ -219,7 +230,7 @@ class PageNames:
         used, named = {each.id for each in pairs.values()}, []
         for place, entry in enumerate(entries):
             twin = pairs.get(place)
-            if twin and twin.title == entry.title:
+            if twin and composed(twin.title) == composed(entry.title):
                 entry_id = twin.id
             else:
                 ids = (each for each in chain([entry.id], _other_ids(entry)) if each not in used)

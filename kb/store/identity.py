@@ -9,6 +9,7 @@ import hashlib
 import html
 import json
 import re
+import unicodedata
 from datetime import time
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
@@ -53,6 +54,11 @@ def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:24]
 
 
+def composed(text: str) -> str:
+    """The text in the one form in which it is compared and named. Some programs save "é" as "e" and an accent."""
+    return unicodedata.normalize("NFC", text)
+
+
 def has_address(thread: Thread) -> bool:
     """Whether its link is a tracker's own for a thread. A saved page of that thread is not the thread."""
     is_linked = thread.repo and thread.url and (id_from_url(thread.url) or topic_id(thread.url))
@@ -86,7 +92,7 @@ def is_cut(short: str, long: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+|[^\W_]", text[:_COMPARED_CHARS].lower())
+    return re.findall(r"[a-z0-9]+|[^\W_]", composed(text[:_COMPARED_CHARS]).lower())
 
 
 def _share(ours: set[str], theirs: set[str]) -> float:
@@ -99,7 +105,7 @@ def _pairs(text: str) -> set[str]:
 
 
 def _compare(ours: str, theirs: str) -> _Text:
-    short, long = sorted((" ".join(ours.split()), " ".join(theirs.split())), key=len)
+    short, long = sorted((" ".join(composed(text).split()) for text in (ours, theirs)), key=len)
     if not short:
         return _Text.MISSING
     if short == long or (short.endswith(("...", "…")) and is_cut(short, long)):
@@ -131,7 +137,7 @@ class _Pair:
 
     def __init__(self, held: Thread, new: Thread) -> None:
         self.held, self.new = held, new
-        self.same_title = html.unescape(held.title).split() == html.unescape(new.title).split()
+        self.same_title = composed(html.unescape(held.title)).split() == composed(html.unescape(new.title)).split()
         self.close_titles = _share(set(_words(held.title)), set(_words(new.title))) > 0.5
         self.body = _compare(held.body, new.body)
         self.answer = _compare(answer_of(held), answer_of(new))
@@ -141,7 +147,7 @@ class _Pair:
         self.other_date = bool(held.created_at and new.created_at) and not self.same_date
         self.same_moment = bool(self.same_date and new.created_at and new.created_at.time() != time.min)
         # The same words under the headings "Linux" and "Windows" are two questions. Headings are kept as labels.
-        ours, theirs = set(held.labels), set(new.labels)
+        ours, theirs = set(map(composed, held.labels)), set(map(composed, new.labels))
         if _is_from_a_page(new):
             self.other_topic = ours != theirs
         else:

@@ -9,6 +9,7 @@ from datetime import datetime
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from kb.ids import forum_name, host_of, is_elsewhere, is_url, to_id, to_repo
 from kb.language import say
@@ -27,7 +28,7 @@ _FEW = 4  # candidates from each query, so that a table whose rows all share a n
 _CANDIDATES = (
     "SELECT key FROM threads WHERE id > :id || '~' AND id < :id || '~~'",
     "SELECT key FROM threads WHERE title = :title AND :title != '' AND number IS :number",
-    "SELECT key FROM threads WHERE title = :title AND :title != ''",
+    "SELECT key FROM threads WHERE title IN (:title, :NFC, :NFD) AND :title != ''",
     "SELECT key FROM threads WHERE url = :url",
     "SELECT key FROM threads WHERE :body != '' AND :number IS NULL AND number IS NULL "
     "AND length(body) = length(:body) AND substr(body, -40) = substr(:body, -40)",
@@ -306,6 +307,7 @@ class Store:
         ids = [thread.id, suffixed_id(thread), suffixed_id(thread, answer_of(thread))]
         values = {"id": thread.id, "title": thread.title, "number": thread.number, "url": thread.url}
         values |= {"body": thread.body, "answer": answer_of(thread)}
+        values |= {form: normalize(form, thread.title) for form in ("NFC", "NFD")}  # both ways to write an accent
         with self._db.reading() as db:
             keys = [row["key"] for each in ids if (row := by_id(db, each))]
             keys += [key for query in _CANDIDATES for (key,) in db.execute(f"{query} LIMIT {_FEW}", values)]

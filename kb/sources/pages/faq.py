@@ -18,6 +18,7 @@ from markdown_it import MarkdownIt
 
 from kb.sources.items import Page
 from kb.sources.shapes.values import MAX_TITLE_CHARS, NAMES_A_FAQ, WORDS, is_question, plain
+from kb.store.identity import composed
 from kb.threads import Comment, Thread
 
 _NUMBER = r" ?\d{0,4}(?:[.-]\d{1,3}){0,3}"
@@ -377,7 +378,7 @@ def _as_entries(table: re.Match[str]) -> str:
 
 
 def _github_slug(words: str) -> str:
-    return re.sub(r"[^\w\- ]", "", words.lower()).replace(" ", "-")
+    return re.sub(r"[^\w\- ]", "", composed(words).lower()).replace(" ", "-")
 
 
 def _anchors(headings: Sequence[_Mark], slug: Callable[[str], str]) -> dict[int, str]:
@@ -443,7 +444,7 @@ def _threads(
         if (title, body, answer) in seen:  # as under "Recently added"
             continue
         seen.add((title, body, answer))
-        name = "-".join(re.findall(r"[^\W_]+", title.lower()))[:_MAX_ID_CHARS] or "question"
+        name = "-".join(re.findall(r"[^\W_]+", composed(title).lower()))[:_MAX_ID_CHARS] or "question"
         names[name] += 1
         nearest = mark if mark.level < _BELOW_HEADINGS or not section.above else section.above[-1]
         anchor = mark.anchor or anchors.get(nearest.line)

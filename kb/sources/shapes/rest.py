@@ -22,6 +22,7 @@ from kb.sources.shapes.values import (
     text,
     text_of,
 )
+from kb.store.identity import composed
 from kb.threads import Comment, Thread
 
 # Where backup programs put an issue's comments and its events.
@@ -175,12 +176,12 @@ def thread_from_rest(issue: Record, repo: str | None = None) -> Thread:
 def thread_from_row(issue: Record, repo: str | None) -> Thread:
     """`thread_from_rest` for a dump, whose threads may have no repository."""
     thread = thread_from_rest(issue, repo)
-    if thread.repo is None and thread.number is not None:
-        return replace(thread, id=str(thread.number))
-    if thread.number is None and thread.url:
-        # Rows may share a link that is not a thread's own, so the title takes part in the id.
-        return replace(thread, id=Thread(title=thread.title, body=thread.url).id)
-    return thread
+    if thread.number is not None:
+        return thread if thread.repo else replace(thread, id=str(thread.number))
+    title = composed(thread.title)
+    if thread.url:  # Rows may share a link that is not a thread's own, so the title takes part in the id.
+        return replace(thread, id=Thread(title=title, body=composed(thread.url)).id)
+    return replace(thread, id=Thread(repo=thread.repo, title=title, body=composed(thread.body)).id)
 
 
 def has_graphql_names(record: Record) -> bool:
