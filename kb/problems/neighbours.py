@@ -20,7 +20,7 @@ from kb.language import say
 from kb.problems.groups import YEAR, Group, Survey
 from kb.ranking.differences import Comparison
 from kb.ranking.evidence import comparer, weigh
-from kb.ranking.query import Query
+from kb.ranking.query import Query, Question
 from kb.ranking.request import Request
 from kb.ranking.scorer import fingerprint, load_weights
 from kb.text.setup import compare
@@ -159,8 +159,8 @@ class Neighbours:
         survey, index = self._survey, self._index
         cited = map(index.row_of_name, survey.threads.indexed(row).cited)
         rows = sorted({*self._nearest(row), *(each for each in cited if each is not None and self._is_allowed[each])})
-        text = f"{issue.title}\n\n{issue.body}"
-        query = Query(text, survey.opened.splitter, index)
+        text, splitter = f"{issue.title}\n\n{issue.body}", survey.opened.splitter
+        query = Query(Question(text, splitter, index), splitter, index)
         if not (rows and len(query.terms.terms)):
             return "", []
         if len(rows) < _CLOSEST:

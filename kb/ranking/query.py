@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -186,31 +186,28 @@ def _spoken(terms: Terms, report: Report, splitter: Splitter, *, is_chinese: boo
     return np.asarray(terms.fields & ~np.uint8(TITLE | PROSE) == 0)
 
 
-class Query:
-    """All that a search takes from its text. Only `report` is read at once, so that the encoder can start on it."""
+class Question:
+    """The first reading of a search's text. Its `report` is all that the encoder needs to start."""
 
     def __init__(self, text: str, splitter: Splitter, index: Index) -> None:
         report = Report() if is_small_talk(text) else read_query(without_asking_around_errors(text))
-        self._text, self._splitter, self._is_one_line = text, splitter, _is_one_line(report)
-        self._with_names = _own_words(_mended(report, index, splitter) if self._is_one_line else report, index)
-        self.report = _without_random(self._with_names, lambda word: _threads_with(index, splitter, word) > 0)
-        self.flags = flags_of(self.report)  # as a thread has them
+        self.text, self.is_one_line = text, _is_one_line(report)
+        self.with_names = _own_words(_mended(report, index, splitter) if self.is_one_line else report, index)
+        self.report = _without_random(self.with_names, lambda word: _threads_with(index, splitter, word) > 0)
+
+
+class Query:
+    """All that a search takes from its text."""
+
+    def __init__(self, question: Question, splitter: Splitter, index: Index) -> None:
+        self.report = report = question.report
+        self.brief = Brief.of(question.with_names, question.text)
+        self.flags = flags_of(report)  # as a thread has them
         self.is_known = index_knows(index, splitter)
-
-    @cached_property
-    def brief(self) -> Brief:
-        return Brief.of(self._with_names, self._text)
-
-    @cached_property
-    def terms(self) -> Terms:
-        """There are none for small talk."""
-        collector = TermCollector(self._splitter)
-        collector.add_report(self.report)
-        if self._is_one_line:
-            collector.add(TITLE, hashed(Kind.CHARACTER, _lone_characters(self.report.title, self._splitter)))
-        return collector.finish()
-
-    @cached_property
-    def spoken(self) -> Array:
-        """A mask of the terms that a writer of another language would not use."""
-        return _spoken(self.terms, self.report, self._splitter, is_chinese=bool(self.flags & CHINESE))
+        collector = TermCollector(splitter)
+        collector.add_report(report)
+        if question.is_one_line:
+            collector.add(TITLE, hashed(Kind.CHARACTER, _lone_characters(report.title, splitter)))
+        self.terms = collector.finish()  # none for small talk
+        # A mask of the terms that a writer of another language would not use.
+        self.spoken = _spoken(self.terms, report, splitter, is_chinese=bool(self.flags & CHINESE))

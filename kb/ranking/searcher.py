@@ -1,6 +1,5 @@
 """One search from start to end, against whichever index is current."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -23,7 +22,7 @@ from kb.ranking.evidence import Asker, Evidence, comparer, weigh
 from kb.ranking.fix_evidence import FixEvidence, gather
 from kb.ranking.fixes import FixWeights, own_fix, ranked_fixes, worth_trying
 from kb.ranking.matches import Match, Matcher, Threads, still_open, verdict
-from kb.ranking.query import Query
+from kb.ranking.query import Query, Question
 from kb.ranking.request import Request
 from kb.ranking.scorer import Weights, fingerprint, load_weights
 from kb.ranking.snippet import Snippets, title_of
@@ -98,7 +97,7 @@ class Searcher:
     def _damage_reported(self) -> Iterator[None]:
         try:
             yield
-        except (IndexError, MemoryError, json.JSONDecodeError) as error:  # offsets that point to the wrong place
+        except (IndexError, MemoryError, ValueError) as error:  # offsets that point to the wrong place, or garbled text
             raise DamagedIndexError(self._home.index) from error
 
     def _find(self, request: Request, vectors: bool) -> Found | None:
@@ -108,11 +107,12 @@ class Searcher:
                 return None
             raise StorageError(say("The threads in {home} are not indexed yet; run `kb index`.", home=self._home.path))
         index = opened.index
-        query = Query(request.text, opened.splitter, index)
+        question = Question(request.text, opened.splitter, index)
         notes: list[Note] = []
         dense = opened.dense(notes) if vectors else None
-        text = query.report.condensed()
+        text = question.report.condensed()
         embedding = dense.encoder.start_query(text) if dense and text else None
+        query = Query(question, opened.splitter, index)
         reading, allowed = Reading(opened, self._store, request, query), allowed_rows(index, self._store, request)
         vector = evidence = None
         if len(query.terms.terms):
