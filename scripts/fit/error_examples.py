@@ -3,12 +3,15 @@
 import random
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from kb.text.errors import find_shape
-from kb.text.lines import LINE_CHARS, read_lines, restored
+from kb.text.lines import LINE_CHARS, Line, read_lines, restored
+from kb.text.normalise import without_digits
 from scripts.homes import LABELS, available, read_rows, threads_of
 
 HINDSIGHT = "# What follows was written after reading the scorer's misses, so --measure leaves it out.\n"
@@ -16,7 +19,10 @@ TRACKERS = "paddle rocm therock xamarin rust weex titanium mixed payload onnxrun
 # The files labels/errors/SOURCE.jsonl. scripts/README.md says how each was labelled.
 LABELLED = ("logs", "logs-by-title", "posts", "posts-doubtful")
 POSTS_READ = 2500  # of each tracker, for lines that label themselves
+READ_CHARS = 20_000  # of each of those
 TITLES = 2500
+RECURRING_POSTS = 25  # A quiet line that so many reports share belongs to a form or to a dump of the environment.
+FORMS = 150  # of each tracker
 
 _WORD = re.compile(r"[a-z_][a-z_0-9]+|[\u4e00-\u9fff]")
 _PATH_OR_ADDRESS = re.compile(r"\S*[/\\]\S*[/\\]\S*|0x\w+")
@@ -51,6 +57,11 @@ class Own:
     harmless: list[str]
     noise: list[str]  # harmless, though printed as errors
     logs: list[Example]
+
+
+@cache
+def lines_in(text: str) -> list[Line]:
+    return read_lines(restored(text))
 
 
 def is_right(found: str, labelled: Iterable[str]) -> bool:
@@ -169,13 +180,33 @@ def some_reports(posts: list[Post], chance: random.Random) -> Iterator[Post]:
         yield from chance.sample(reports, min(POSTS_READ, len(reports)))
 
 
+def forms(posts: list[Post], labelled: list[Example]) -> list[Example]:
+    """Reports cut down to the quiet lines that many others have too, so that they hold no error."""
+    errors = {without_digits(line.text) for each in labelled for line in lines_in("\n".join(each.errors))}
+    reports, examples = list(some_reports(posts, random.Random(0))), []
+    for tracker in TRACKERS:
+        own = [post for post in reports if post.project == tracker]
+        lines = [{without_digits(text): text for text in _quiet_lines(post.body)} for post in own]
+        counts = Counter(kind for each in lines for kind in each if kind not in errors)
+        texts = ["\n".join(each[kind] for kind in each if counts[kind] >= RECURRING_POSTS) for each in lines]
+        found = [Example(post.url, tracker, "forms", text, ()) for post, text in zip(own, texts, strict=True) if text]
+        examples += found[:FORMS]
+    return examples
+
+
+def _quiet_lines(body: str) -> Iterator[str]:
+    for line in lines_in(body[:READ_CHARS]):
+        if line.frame is None and not (line.severe or _ALARMING.search(line.text) or find_shape(line.text)[0]):
+            yield line.text
+
+
 def self_labelled(body: str, chance: random.Random) -> Iterator[tuple[str, bool]]:
     """The lines of a post that need no labeller, and whether each is an error.
 
     What follows "SomeError:" is an error's message, which teaches the words of errors that have no such label.
     A post without an alarming word has no error.
     """
-    read = [line for line in read_lines(restored(body[:20_000])) if line.frame is None]
+    read = [line for line in lines_in(body[:READ_CHARS]) if line.frame is None]
     lines = [line.text for line in read]
     marked = [line.text for line in read if line.severe and line.text.count(" ") > 2]
     yield from ((line, True) for line in marked[:2])

@@ -13,19 +13,17 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy import optimize, sparse
 
 from kb.text.candidates import find_candidates
 from kb.text.errors import find_shape
-from kb.text.lines import Line, read_lines, restored
 from kb.text.report import read_query
 from kb.text.scorer import WEIGHTS_FILE, Scorer, describe
 from kb.text.vocabulary import BIAS, VOCABULARY_FILE, Vocabulary, damping, pairs_of, words_of
 from scripts.fit import error_examples
-from scripts.fit.error_examples import Example, Own, Post, is_right
+from scripts.fit.error_examples import Example, Own, Post, is_right, lines_in
 from scripts.homes import arguments
 
 FOLDS = 3
@@ -37,6 +35,7 @@ SOURCE_WEIGHTS = {
     "logs-written": 3.0,
     "composed": 0.25,
     "titles": 0.5,
+    "forms": 0.25,
 }
 # The spread that each kind of weight is expected to have. Words carry over to other projects less well than shapes.
 SPREADS = {"traits": 0.45, "words": 0.45, "pairs": 0.45, "before": 0.2, "after": 0.2}
@@ -60,11 +59,6 @@ class Sample:
 def fold_of(url: str) -> int:
     """A thread and its comments share a fold."""
     return zlib.crc32(url.partition("#")[0].encode()) % FOLDS
-
-
-@cache
-def lines_in(text: str) -> list[Line]:
-    return read_lines(restored(text))
 
 
 def matrix(features: list[dict], groups: Iterable[object], least: int) -> tuple[sparse.csr_array, list]:
@@ -121,7 +115,7 @@ def fit_vocabulary(samples: list[Sample]) -> Vocabulary:
     )
 
 
-def line_samples(examples: list[Example], own: Own, posts: list[Post]) -> list[Sample]:
+def line_samples(examples: list[Example], forms: list[Example], own: Own, posts: list[Post]) -> list[Sample]:
     chance = random.Random(0)
     samples = []
 
@@ -146,6 +140,10 @@ def line_samples(examples: list[Example], own: Own, posts: list[Post]) -> list[S
         for text in chance.sample(others, min(25, len(others))):
             if not wanted or find_shape(text)[0] in ("", "source"):
                 add(example.id, example.project, text, alarming=False, weight=0.5)
+    # Copies of a line count once, so those that people paste all the time get more weight.
+    for form in forms:
+        for line in form.text.split("\n"):
+            add(form.id, form.project, line, alarming=False, weight=3)
     return list({(each.words, each.is_alarming, each.is_wrapper): each for each in samples}.values())
 
 
@@ -194,8 +192,9 @@ def gather(posts: list[Post], own: Own) -> tuple[list[Example], list[Sample]]:
     chance = random.Random(0)
     whole = error_examples.labelled(posts) + own.logs
     varied = [each for example in whole if (each := error_examples.varied(example, own, chance))]
-    examples = whole + varied + error_examples.composed(own, chance) + error_examples.titles(posts, chance)
-    return examples, line_samples(whole, own, posts)
+    forms = error_examples.forms(posts, whole)
+    examples = whole + varied + forms + error_examples.composed(own, chance) + error_examples.titles(posts, chance)
+    return examples, line_samples(whole, forms, own, posts)
 
 
 def part_of(each: Example | Sample) -> str:
