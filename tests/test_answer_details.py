@@ -147,6 +147,7 @@ def test_a_long_answer_opens_at_its_fix(story, fix):
         ("The fix is included in Widget 2.6.1, please upgrade.", "widget 2.6.1"),
         ("It broke in 2.4 and was fixed in v2.6.", "2.6"),
         ("Upgrading to 2.6 solved it.", "2.6"),
+        ("Widget 2.6 has been released, and it contains the fix.", "widget 2.6"),
         ("2.6 版本已经修复", "2.6"),
         ("升级到 2.6 就好了", "2.6"),
         ("We fixed this in 2.6.", "2.6"),

@@ -58,6 +58,13 @@ def test_an_overwritten_file(home, pattern):
 
 
 @pytest.mark.slow
+def test_garbled_remedies_inside_a_segment(home):
+    [file] = home.glob("index/parts/segment-*/columns.bin")
+    file.write_bytes(file.read_bytes().replace(b'["acme/trainer#', b'["acme/train\xff\xff#'))
+    assert_named_and_remade(home)
+
+
+@pytest.mark.slow
 def test_overwritten_words_inside_a_segment(home):
     [file] = home.glob("index/parts/segment-*/columns.bin")
     file.write_bytes(file.read_bytes().replace(b'",[', b"\xff\xff\xff"))

@@ -186,6 +186,23 @@ def test_a_sync_keeps_the_faiss_index_and_its_threads_are_found(large_home):
 
 
 @pytest.mark.slow
+def test_a_thread_searches_by_vector_after_the_main_thread_has_ended(large_home):
+    script = """
+import sys, threading
+from kb import KnowledgeBase
+base = KnowledgeBase.open(sys.argv[1])
+base.warm()
+def search():
+    threading.main_thread().join()
+    hits = base.search("Address already in use")
+    print(hits[0].id, "keywords_only" in [note.code for note in hits.notes])
+threading.Thread(target=search).start()
+"""
+    command = [sys.executable, "-c", script, large_home.home.path]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "acme/board#7 False\n"
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_forked_children_search_after_their_parent_has(large_home):
     script = """

@@ -239,6 +239,11 @@ def test_code_and_measurements_are_no_errors():
     assert read_report("", NOISE + code).errors == []
 
 
+def test_a_listing_of_devices_is_no_error():
+    listing = "ROCk module version 6.7.0 is loaded\nCompute Unit: 12\nSIMDs per CU: 0\nShader Engines: 0\n"
+    assert read_report("Training is slow", listing).errors == []
+
+
 def test_a_warning_ranks_below_the_error():
     log = "KeyError: 'a'\nlib.py:3: UserWarning: this failed softly"
     report = read_report("", log)

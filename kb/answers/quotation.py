@@ -32,7 +32,7 @@ _SENTENCE_END = lazy(r"(?<=[?？!！。;；\n])|(?<=\.)\s|[,，] ?(?=but|但)")
 _BEFORE_FIXED = lazy(r"""(?ix)(?:\b(?:fix(?:e[sd])?|(?:re)?solved|addressed|corrected|patch(?:ed)?|implemented|landed)\b
     [^,]{0,45}?\b(?:in|into|with|since|as\ of|from|of) | \bup(?:grad|dat)(?:e|ed|ing)\b[^,]{0,25}?\bto
     | (?:升级|更新)\S{0,12}?[到至] | 修复[于在])[^,，\d]{0,32}$""")
-_AFTER_FIXED = lazy(r"""(?ix)[\w`*\ ]{0,16}?
+_AFTER_FIXED = lazy(r"""(?ix)[\w`*\ ]{0,16}?(?:(?:live|out|released|available),?\ (?:and\ (?:it\ )?|which\ ))?
     (?:(?:fixe[sd]|(?:re)?solve[sd]|(?:has|includes|contains)\ (?:a|the)\ fix)\b(?!\ (?:in|by|with)\b)
       |修复|解决)""")
 # Advice against a version, or to go back to one, names no release with a fix.
