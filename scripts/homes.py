@@ -3,18 +3,14 @@
 import argparse
 import gzip
 import json
-import sqlite3
 import sys
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
 
 from kb import KnowledgeBase, Thread
 from kb.arrays import Array
-from kb.encoding import encoder
-from kb.encoding.encoder import Encoder, in_background, open_encoder
 from kb.sources.export import is_exported, thread_from_export
 from kb.sources.shapes.rest import thread_from_rest
 
@@ -95,35 +91,3 @@ def embedded_threads(base: KnowledgeBase) -> tuple[list[Thread], Array]:
 
 def raw_text(thread: Thread) -> str:
     return f"{thread.title}\n\n{thread.body}"
-
-
-class _RememberingEncoder:
-    """An encoder that keeps each query's vector in a file."""
-
-    def __init__(self, real: Encoder, path: Path) -> None:
-        self._encoder = real
-        self._db = sqlite3.connect(path, timeout=60, check_same_thread=False, isolation_level=None)
-        self._db.execute("PRAGMA synchronous = OFF")
-        self._db.execute("CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)")
-
-    def start_query(self, text: str) -> Future[Array]:
-        return in_background(lambda: self._vector_of(text))
-
-    def _vector_of(self, text: str) -> Array:
-        if row := self._db.execute("SELECT vector FROM vectors WHERE text = ?", [text]).fetchone():
-            return np.frombuffer(row[0], np.float32)
-        [vector] = self._encoder.embed([text], query=True)
-        self._db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", [text, vector.tobytes()])
-        return vector
-
-
-def remember_query_vectors(homes: Path) -> None:
-    """Embed each query once, however many homes and runs ask it. All homes must use the default model."""
-    shared = None
-
-    def open_shared(folder: Path) -> Encoder:
-        nonlocal shared
-        shared = shared or _RememberingEncoder(open_encoder(folder), homes / "queries.sqlite")
-        return shared
-
-    encoder.open_encoder = open_shared

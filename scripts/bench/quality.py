@@ -27,7 +27,7 @@ from kb.ranking.matches import CONFIDENT, RELATED
 from scripts.bench.measuring import row
 from scripts.fit.ranking import DUPLICATES, PAIRS, QUESTIONS, collect
 from scripts.fit.ranking_examples import Sources
-from scripts.homes import arguments, remember_query_vectors
+from scripts.homes import arguments
 
 # The home in which each task file is asked.
 TASK_FILES = {"weex-questions": "weex", "swift-cross-language": "paddle+swift-faq"}
@@ -151,7 +151,6 @@ def main() -> None:
     if options.float32:
         options.homes /= "float32"
         use_float32(options.homes)
-    remember_query_vectors(options.homes)
     bench = Bench(Sources(options.exports, options.homes))
     bench.ranking(options.tasks)
     if not options.float32:

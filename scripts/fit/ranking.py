@@ -22,7 +22,7 @@ import numpy as np
 from kb.evaluation.tuning import Example, Judged, fit_score
 from kb.ranking.scorer import CUES, FEATURES, SET_WEIGHTS, SHIPPED, SIGNALS, Weights, fingerprint
 from scripts.fit.ranking_examples import Sources, only_right
-from scripts.homes import arguments, remember_query_vectors
+from scripts.homes import arguments
 
 # What each kind of example weighs in all, by home. That goes roughly by how many there are and how sound their labels.
 DUPLICATES = {
@@ -108,7 +108,6 @@ def collect(sources: Sources) -> Examples:
 
 def main() -> None:
     options = arguments(__doc__, homes=True).parse_args()
-    remember_query_vectors(options.homes)
     sources = Sources(options.exports, options.homes)
     examples = collect(sources)
     probes = sources.base(sources.names[0])._ready().opener.current().index.dense().probes
