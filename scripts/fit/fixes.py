@@ -1,6 +1,6 @@
 """Fit the ranking of fixes, and score it with each tracker left out of its fit.
 
-The replays take about twenty minutes on two cores, and are kept in CACHE. Delete that after a change to the analysis
+The replays take about twenty minutes, and are kept in CACHE. Delete that after a change to the analysis
 or to the features.
 """
 
