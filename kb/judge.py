@@ -187,7 +187,8 @@ def _comment(fix: Fix) -> list[_Piece]:
         (text, is_code) for is_code, part in split_code(body) for line in part.splitlines() for text in _sentences(line)
     ]
     told = [text for line in re.split("[\n…]", summary) for text in _sentences(line)]
-    places = {place for each in told if (place := _place_of(each, [text for text, _ in parts])) is not None}
+    sentences = [text for text, _ in parts]
+    places = {place for each in told if (place := _place_of(each, sentences)) is not None}
     if not places:
         parts, places = [*((text, False) for text in told), *parts], set(range(len(told))) or {0}
     return [
