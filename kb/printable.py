@@ -4,8 +4,7 @@ import json
 import re
 
 # Control characters other than tab and newline, the marks that reorder text, and halves of surrogate pairs.
-UNPRINTABLE = "\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-_UNPRINTABLE = re.compile(f"[{UNPRINTABLE}]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Pasted logs are full of these, and without their escape character they are only noise.
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
 
