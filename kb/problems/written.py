@@ -7,7 +7,6 @@ it is for, and its text is the thread's correction. It is therefore searched, pa
 import hashlib
 import logging
 from datetime import UTC, datetime
-from typing import Any
 
 from kb.errors import InputError, NotFoundError, StorageError
 from kb.home import Home
@@ -74,8 +73,15 @@ def thread_of_error(store: Store, error: str, repo: str | None, setup: str | Non
     """The thread that holds the answer, whether or not it is stored yet."""
     title, repo, body = _error_line(error), _held_repo(store, repo), _setup_text(setup)
     name = hashlib.sha256(f"{repo or ''}\0{title}\0{body}".casefold().encode("utf-8", "replace")).hexdigest()
-    fields: dict[str, Any] = {"title": title, "body": body, "repo": repo, "private": _is_private(store, repo)}
-    return Thread(id=f"answer-{name[:10]}", kind="answer", created_at=datetime.now(UTC), **fields)
+    return Thread(
+        id=f"answer-{name[:10]}",
+        kind="answer",
+        title=title,
+        body=body,
+        repo=repo,
+        private=_is_private(store, repo),
+        created_at=datetime.now(UTC),
+    )
 
 
 def answer_error(home: Home, store: Store, thread: Thread, text: str) -> None:
