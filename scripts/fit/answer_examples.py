@@ -4,9 +4,9 @@ import random
 import re
 import tomllib
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from kb import Comment, Thread
+from scripts.homes import LABELS
 
 # The roles of a thread's comments. "*" marks the answer, and "!" the asker's confirmation of it.
 PLOTS = [
@@ -56,7 +56,7 @@ _COMMENT = re.compile(r"([A-Z]+)([*+!]*) (\w+): (.*)")
 
 def written_threads():
     """Each thread with the URLs of its answers, that of its confirmation or "", and its comments' roles."""
-    for file in sorted((Path(__file__).parents[1] / "labels/answer_threads").glob("*.txt")):
+    for file in sorted((LABELS / "answer_threads").glob("*.txt")):
         for number, block in enumerate(re.split("(?m)^# ", file.read_text(encoding="utf-8"))[1:], 1):
             url, (head, *lines) = f"https://example.org/a/{file.stem}/issues/{number}", block.strip().split("\n")
             rows = {f"{url}#{at}": _COMMENT.fullmatch(line) for at, line in enumerate(lines)}
@@ -69,7 +69,7 @@ def written_threads():
 
 def dealt_threads(count):
     """Each thread with the URLs of its answers, and that of its confirmation or ""."""
-    text = (Path(__file__).parents[1] / "labels/answer_examples.toml").read_text(encoding="utf-8")
+    text = (LABELS / "answer_examples.toml").read_text(encoding="utf-8")
     deal = random.Random(0)
     languages = tomllib.loads(text)
     for number in range(count):

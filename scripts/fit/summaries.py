@@ -1,10 +1,11 @@
 """Fit the weights that choose a comment's summary, and score them with each tracker left out.
 
+    python -m scripts.fit.summaries EXPORTS
+
 scripts/labels/summaries.tsv is model-labelled: for a comment, the stretches of its own words that a reader most needs
 in order to know what to do, the most essential first.
 """
 
-import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +18,8 @@ from kb.answers.summary import WEIGHTS_FILE, Piece, chosen_pieces, describe, pie
 from kb.arrays import Array
 from kb.text.replies import own_words
 from scripts.fit.fix_examples import TRACKERS, labelled_threads
+from scripts.homes import LABELS, arguments
 
-LABELS = Path(__file__).parents[1] / "labels/summaries.tsv"
 MIN_PIECES = 6  # that hold a term, for it to get a weight
 PENALTY = 1.0
 LESSER_TARGET = 0.6  # for an essential piece that is not the most essential
@@ -39,7 +40,8 @@ class Example:
 
 
 def read_examples(exports: Path) -> list[Example]:
-    labels = dict(line.split("\t") for line in LABELS.read_text(encoding="utf-8").splitlines()[1:])
+    lines = (LABELS / "summaries.tsv").read_text(encoding="utf-8").splitlines()[1:]
+    labels = dict(line.split("\t") for line in lines)
     examples = []
     for tracker in TRACKERS:
         for comment in (each for thread in labelled_threads(exports, tracker) for each in thread.comments):
@@ -70,9 +72,7 @@ def fit(examples: Sequence[Example]) -> dict[str, Array]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("exports", type=Path, help="a folder with a `kb export` file for each tracker")
-    examples = read_examples(parser.parse_args().exports)
+    examples = read_examples(arguments(__doc__).parse_args().exports)
     for tracker in dict.fromkeys(each.tracker for each in examples):
         weights = fit([each for each in examples if each.tracker != tracker])
         held = [each for each in examples if each.tracker == tracker and each.essential]
