@@ -1,5 +1,7 @@
 """Fit the ranking of fixes, and score it with each tracker left out of its fit.
 
+    python -m scripts.fit.fixes EXPORTS CACHE
+
 The replays take about twenty minutes, and are kept in CACHE. Delete that after a change to the analysis
 or to the features.
 """
