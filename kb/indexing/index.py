@@ -3,7 +3,7 @@
 import itertools
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from kb.arrays import Array, map_array, offsets_of, spans
 from kb.encoding.encoder import Encoder, LoadingEncoder, in_background
 from kb.errors import ModelError
-from kb.indexing.analysis import OWN_ANSWER
+from kb.indexing.analysis import OWN_ANSWER, UNRESOLVED
 from kb.indexing.manifest import DamagedIndexError, Manifest, Parts
 from kb.indexing.segment import Segment, counter_of, read_totals
 from kb.indexing.terms import CODE, COMMENT, COMMENT_ERROR, FRAME, KIND_SHIFT, OPENING, PROSE, TITLE, Kind, Terms
@@ -118,6 +118,14 @@ class Index:
     def idf(self, terms: Array) -> Array:
         """From 0 for a term of every thread to 1 for a term of none, whatever the corpus's size."""
         return np.asarray(self._idf_by_frequency.take(self.frequencies(terms), mode="clip"))
+
+    def are_open(self, rows: Array | slice, corrected: Sequence[int]) -> Array:
+        """A mask of those rows that are unresolved. `corrected` are the keys of the threads with a correction."""
+        return np.asarray((self.flags[rows] & UNRESOLVED > 0) & ~np.isin(self.keys[rows], corrected))
+
+    def are_written(self, rows: Array, corrected: Sequence[int]) -> Array:
+        """A mask of those rows that the project has answered itself: by an own answer, a FAQ entry or a correction."""
+        return np.asarray((self.flags[rows] & OWN_ANSWER > 0) | np.isin(self.keys[rows], corrected))
 
     def holding_any(self, terms: Array) -> Array:
         """A mask of the rows that hold one of the terms."""

@@ -6,7 +6,6 @@ from functools import reduce
 import numpy as np
 
 from kb.arrays import Array, top
-from kb.indexing.analysis import OWN_ANSWER, UNRESOLVED
 from kb.indexing.index import Dense, Index
 from kb.indexing.terms import COUNT_WEIGHT, FIELD_WEIGHT, KIND_SHIFT, Kind, filter_terms
 from kb.ranking.query import Query
@@ -99,8 +98,7 @@ class Candidates:
         return rows
 
     def _is_open(self, rows: Array | slice) -> Array:
-        index = self._index
-        return np.asarray((index.flags[rows] & UNRESOLVED > 0) & ~np.isin(index.keys[rows], self._corrected))
+        return self._index.are_open(rows, self._corrected)
 
     def _near(self, mask: Array, dense: Dense | None, vector: Array | None) -> Array:
         index, extra = self._index, max(0, 2 * self._request.k - BY_VECTOR)
@@ -115,6 +113,5 @@ class Candidates:
     def _own_answers(self) -> Array:
         """What the project wrote is short, and would be crowded out by the long reports of a common error."""
         index, matching = self._index, self._matching
-        is_own = (index.flags.take(matching) & OWN_ANSWER > 0) | np.isin(index.keys.take(matching), self._corrected)
-        is_own &= self._allowed.take(matching)
+        is_own = index.are_written(matching, self._corrected) & self._allowed.take(matching)
         return _best(index, matching[is_own], self._scores[is_own], _OWN_ANSWERS)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kb.answers import Outcome, Own, Resolver, read_thread
 from kb.ids import to_id
-from kb.indexing.analysis import OWN_ANSWER, UNRESOLVED
+from kb.indexing.analysis import OWN_ANSWER
 from kb.indexing.index import Index
 from kb.indexing.remedies import Remedies
 from kb.indexing.terms import id_hash
@@ -106,7 +106,6 @@ class Matcher:
         self._index, self._threads, self._request, self._compared = index, threads, request, compared
         self._query, self._setup = asker.query, asker.setup
         self._evidence, self._chances = asker.evidence, asker.chances
-        self._is_corrected = np.isin(index.keys[asker.evidence.rows], threads.corrected)
         self._order = np.lexsort((-index.keys[asker.evidence.rows], -asker.scores))  # places, the best first
         self._written_errors = [*self._query.report.errors_as_written, request.text.strip().partition("\n")[0]]
 
@@ -176,7 +175,7 @@ class Matcher:
     def own_answers(self) -> list[Match]:
         """The project's own answers to the query's problem, the most specific, closest and latest first."""
         rows, measures = self._evidence.rows, self._evidence.measures
-        is_written = (self._index.flags[rows] & OWN_ANSWER > 0) | self._is_corrected
+        is_written = self._index.are_written(rows, self._threads.corrected)
         is_close = (measures["same_main_error"] > 0) | (self._chances[:, 0] >= CONFIDENT)
         has_error = is_written.copy()  # the measures align only the closest few errors
         has_error[is_written] = [
@@ -204,7 +203,7 @@ class Matcher:
     def closest(self, own_answers: Sequence[Match]) -> list[Match]:
         """The best k after the project's own answers. No thread comes twice."""
         rows, resolved_only = self._evidence.rows, self._request.resolved_only
-        is_open = (self._index.flags[rows] & UNRESOLVED > 0) & ~self._is_corrected
+        is_open = self._index.are_open(rows, self._threads.corrected)
         found: dict[str, Match] = {}
         for own in own_answers:
             found.setdefault(own.shown.id, own)
