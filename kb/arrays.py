@@ -72,6 +72,14 @@ def spans(offsets: Array, lists: Array) -> tuple[Array, Array]:
     return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum()), lengths
 
 
+def sums_by(rows: Array, values: Array) -> tuple[Array, Array]:
+    """The distinct rows in ascending order, and the sum of each one's values."""
+    order = rows.argsort(kind="stable")
+    rows = rows.take(order)
+    is_first = np.append(True, rows[1:] != rows[:-1])[: len(rows)]
+    return rows[is_first].astype(np.int64), np.bincount(is_first.cumsum() - 1, values.take(order))
+
+
 def top(scores: Array, count: int) -> Array:
     """The positions of the highest scores, in no order."""
     return np.argpartition(scores, -count)[-count:] if len(scores) > count else np.arange(len(scores))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kb.arrays import Array, map_array, map_columns, save_arrays, save_columns, spans
+from kb.arrays import Array, map_array, map_columns, save_arrays, save_columns, spans, sums_by
 from kb.indexing.rows import Rows
 from kb.indexing.terms import COUNT_WEIGHT, FIELD_WEIGHT
 
@@ -59,10 +59,7 @@ class Segment:
         """The ascending rows that hold a term, and for each the sum of its terms' weights times their impacts."""
         rows, gains = self.postings(terms, weights)
         if 0 < len(rows) < _SORT_BELOW_SHARE * len(self.rows):
-            order = rows.argsort(kind="stable")
-            rows = rows.take(order)
-            is_first = np.append(True, rows[1:] != rows[:-1])
-            return rows[is_first].astype(np.int64), np.bincount(is_first.cumsum() - 1, gains.take(order))
+            return sums_by(rows, gains)
         sums = np.bincount(rows, gains)
         matching = np.flatnonzero(sums > 0)
         return matching, sums.take(matching)

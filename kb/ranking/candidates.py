@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from kb.arrays import Array, top
+from kb.arrays import Array, sums_by, top
 from kb.indexing.index import Dense, Index
 from kb.indexing.terms import COUNT_WEIGHT, FIELD_WEIGHT, KIND_SHIFT, Kind, filter_terms
 from kb.ranking.query import Query
@@ -47,16 +47,17 @@ def _keyword_matches(index: Index, query: Query) -> tuple[Array, Array]:
 
 def _covering(index: Index, query: Query) -> tuple[Array, Array]:
     """The rows that hold a short query's rarest words, and how much of it each holds, however long the thread is."""
+    nothing = np.empty(0, np.int64), np.empty(0)
+    if len(query.terms.terms) > _SHORT_TERMS:
+        return nothing
     words = query.terms.terms[query.terms.terms >> KIND_SHIFT == Kind.WORD]
     words = words[np.argsort(index.frequencies(words), kind="stable")[:_COVERED_WORDS]]
     words = words[index.frequencies(words).cumsum() <= _MAX_POSTINGS]
-    if len(query.terms.terms) > _SHORT_TERMS or not len(words):
-        return np.empty(0, np.int64), np.empty(0)
+    if not len(words):
+        return nothing
     held = [index.keyword_matches(words[at : at + 1], np.ones(1, np.float32))[0] for at in range(len(words))]
-    rows, weights = np.concatenate(held), index.idf(words).repeat([*map(len, held)])
-    order = rows.argsort(kind="stable")
-    is_first = np.diff(rows[order], prepend=-1) > 0
-    return rows[order][is_first], np.bincount(is_first.cumsum() - 1, weights[order]).round(5)
+    rows, shares = sums_by(np.concatenate(held), index.idf(words).repeat([*map(len, held)]))
+    return rows, shares.round(5)
 
 
 def _best(index: Index, rows: Array, scores: Array, count: int) -> Array:
