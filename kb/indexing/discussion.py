@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kb.answers.conversation import Turn, is_maintainer
+from kb.answers.conversation import Turn
 from kb.answers.model import fitted_model
 from kb.answers.outcome import ThreadReading
 from kb.answers.quotation import fixed_in, position_of
 from kb.answers.summary import summarise
-from kb.indexing.remedies import ASKED, MARKS, PROBLEM, SAID, SUMMARY, TRAITS, TYPED, Remedies, Remedy, checksum_of
+from kb.indexing.remedies import ASKED, PROBLEM, SAID, SUMMARY, TRAITS, TYPED, Remedies, Remedy, checksum_of
 from kb.indexing.terms import Kind, hashed, id_hash
 from kb.results import Answer
 from kb.text.normalise import fold
@@ -170,7 +170,6 @@ class Discussion:
         traits = self._traits(turn) | {
             "is_answer": answer is not None,
             "answer_confidence": answer.confidence if answer else 0.0,
-            "replies_to_other": is_for_other,
             "replies_to_error": bool(remedy.error),
             "refuses": bool(_REFUSES.search(remedy.summary)) and "=" not in _URL.sub("", remedy.summary),
         }
@@ -191,8 +190,7 @@ class Discussion:
             worked_on=_briefly([self.setup] if answer.kind == "confirmed" else []),
             offer=1.0,
         )
-        words = len(answer.body) / 5  # estimated from its characters
-        return _Draft(remedy, _USUAL_TRAITS | {"length": log1p(words)}, answer.body[:_READ_CHARS])
+        return _Draft(remedy, _USUAL_TRAITS, answer.body[:_READ_CHARS])
 
     def _worked_on(self, turn: Turn, named: Setup, answer: Answer | None) -> Setup:
         """The set-ups of those who replied that it worked, and of its writer or the asker if it worked for them."""
@@ -206,18 +204,13 @@ class Discussion:
 
     def _traits(self, turn: Turn) -> dict[str, float]:
         """The traits that do not depend on the turn's question or on the thread's answer."""
-        beats_none, reads_as_answer, confirmed = (min(max(odds, -6), 6) for odds in self._odds[turn])
-        marks = turn.speech.pasted.union(turn.speech.words)
+        beats_none, reads_as_answer, _ = (min(max(odds, -6), 6) for odds in self._odds[turn])
         return {
             **turn.roles,
-            **{mark: mark in marks for mark in MARKS},
+            "?": "?" in turn.speech.words,
             "beats_none": beats_none,
             "reads_as_answer": reads_as_answer,
-            "confirmed": confirmed,
-            "by_asker": turn.by_asker,
-            "by_maintainer": is_maintainer(turn.comment),
             "place": log1p(self._turns.index(turn)),
-            "length": log1p(len(turn.speech.words)),
             "worked": min(2, sum(reply.roles["works"] for reply in turn.replies)),
             "failed": min(2, sum(reply.roles["fails"] for reply in turn.replies)),
         }

@@ -19,11 +19,10 @@ _REMEMBERED_THREADS = 1_000
 # Where a word stands, one bit each: in the comment, its summary, its question, or the problem that it is for.
 # TYPED marks what the summary has a reader type, whole: a setting with its value, a flag or a name in code.
 SAID, SUMMARY, ASKED, PROBLEM, TYPED = 1, 2, 4, 8, 16
-MARKS = ("<code>", "<url>", "<pr>", "<version>", "?", "<block>", "<log>")
-# What is known of a remedy whoever asks. The roles are the chances that the comment does that.
+# What is known of a remedy whoever asks. A role is the chance that the comment does that; "?" is a question mark.
 TRAITS = (
-    *("is_answer", "answer_confidence", "beats_none", "reads_as_answer", "confirmed", "by_asker", "by_maintainer"),
-    *("place", "length", "worked", "failed", "replies_to_other", "replies_to_error", "refuses", *ROLES, *MARKS),
+    *("is_answer", "answer_confidence", "beats_none", "reads_as_answer", "place", "worked", "failed"),
+    *("replies_to_error", "refuses", "?", *ROLES),
 )
 
 
