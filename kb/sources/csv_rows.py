@@ -228,10 +228,10 @@ def _rows(lines: _Lines, header: Header) -> Iterator[list[str]]:
         yield row
 
 
-def _record(header: Header, repeated: set[str], row: list[str]) -> dict[str, Any]:
+def _record(header: Header, repeated: set[str], texts: list[str | None]) -> dict[str, Any]:
     """Jira repeats a column for each label and comment; such a column holds a list."""
     record: dict[str, Any] = {name: [] if name in repeated else None for name in header.names if name}
-    for place, (name, cell) in enumerate(zip(header.names, map(mended, row), strict=False), 1):
+    for place, (name, cell) in enumerate(zip(header.names, texts, strict=False), 1):
         if not cell or not cell.strip():
             continue
         if name in repeated:
@@ -241,8 +241,9 @@ def _record(header: Header, repeated: set[str], row: list[str]) -> dict[str, Any
     return record
 
 
-def _fault(row: list[str], width: int, *, ran_out: bool) -> str | None:
-    if None in map(mended, row):
+def _fault(row: list[str], texts: list[str | None], width: int, *, ran_out: bool) -> str | None:
+    """What is wrong with a row, if anything. `texts` are its cells as `mended` gives them."""
+    if None in texts:
         return say("Bytes of another encoding; name it with --encoding (gbk, utf-16).")
     if ran_out:
         return say("A quote opens in this row and never closes, so the rest is unread.")
@@ -271,8 +272,9 @@ def _records(path: Path, encoding: str, header: Header, columns: Mapping[str, st
                     continue
                 if has_tail and len(row) > width:
                     row[width - 1 :] = ["\n".join(filter(None, cells[width - 1 :]))]
-                fault = _fault(row, width, ran_out=lines.ran_out)
-                yield lines.start, Skip(BROKEN, fault) if fault else _record(header, repeated, row)
+                texts = list(map(mended, row))
+                fault = _fault(row, texts, width, ran_out=lines.ran_out)
+                yield lines.start, Skip(BROKEN, fault) if fault else _record(header, repeated, texts)
         except UnicodeError:
             raise undecodable(encoding) from None
         except csv.Error as error:
