@@ -94,8 +94,9 @@ def _shown_branch(record: Record) -> list[Any]:
 def _chat_in(value: Any) -> dict[str, Any] | None:
     if isinstance(value, str) and (written := _written_chat(value)):
         return written
-    turns = _turns_in(value)
-    return _from_turns(turns) if turns and 2 * len(turns) > len(items_of(value)) else None
+    entries = items_of(value)
+    turns = _turns_in(entries)
+    return _from_turns(turns) if 2 * len(turns) > len(entries) else None
 
 
 def _spoken_pair(record: Record, columns: Mapping[str, str]) -> dict[str, Any] | None:
